@@ -1,0 +1,1 @@
+"""The agent: takes claims from the portal and runs them on this machine."""
