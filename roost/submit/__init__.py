@@ -1,0 +1,1 @@
+"""Submit descriptions: from text and a folder to jobs."""
