@@ -1,0 +1,1 @@
+"""Central storage: blobs, the holds on them, and folders."""
