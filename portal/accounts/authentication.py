@@ -1,0 +1,57 @@
+"""Who is calling the API, and what they may do."""
+
+from django.utils import timezone
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+from rest_framework.permissions import BasePermission
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from portal.accounts.models import ApiToken, User
+from portal.accounts.secrets import digest
+
+
+def bearer_token(header: str) -> str | None:
+    """The token in an Authorization header, or None for another scheme."""
+    scheme, _, token = header.partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+def user_for_token(token: str) -> User | None:
+    """One read and no write, since it runs for every request."""
+    try:
+        found = ApiToken.objects.select_related("user").get(digest=digest(token))
+    except ApiToken.DoesNotExist:
+        return None
+    expired = found.expires is not None and found.expires <= timezone.now()
+    return found.user if found.user.is_active and not expired else None
+
+
+def caller(request: Request) -> User:
+    """The user behind a request that has passed its view's permissions."""
+    assert isinstance(request.user, User)
+    return request.user
+
+
+class BearerAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[User, None] | None:
+        token = bearer_token(request.META.get("HTTP_AUTHORIZATION", ""))
+        if token is None:
+            return None
+        user = user_for_token(token)
+        if user is None:
+            raise AuthenticationFailed(
+                "The API token is unknown, expired or revoked. "
+                'Make a new one on the portal, and run "roost login" again.'
+            )
+        return user, None
+
+    def authenticate_header(self, request: Request) -> str:
+        return "Bearer"
+
+
+class IsAdmin(BasePermission):
+    message = "Only an admin may do this."
+
+    def has_permission(self, request: Request, view: APIView) -> bool:
+        return isinstance(request.user, User) and request.user.is_admin

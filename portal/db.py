@@ -1,0 +1,32 @@
+"""How the portal's code reaches the database."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import ParamSpec, TypeVar
+
+from django.db import connection, transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_threads = ThreadPoolExecutor(max_workers=6, thread_name_prefix="database")
+
+
+def write() -> transaction.Atomic:
+    """A write transaction, which may nest. On SQLite it waits its turn on one fair lock.
+
+    Bulk work commits in chunks, so that other writers get in between. The lock is free again by
+    the time `transaction.on_commit` hooks run.
+    """
+    return transaction.atomic()
+
+
+async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Runs ORM code off the event loop, on a thread that keeps its connection."""
+
+    def call() -> T:
+        connection.close_if_unusable_or_obsolete()
+        return function(*args, **kwargs)
+
+    return await asyncio.get_running_loop().run_in_executor(_threads, call)

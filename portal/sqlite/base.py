@@ -1,0 +1,72 @@
+"""SQLite has one writer, and the others poll for their turn, so a busy thread can starve them.
+
+Here every transaction, and every write outside one, first queues on one lock. Doing that in the
+backend covers Django's own writes too, such as sessions.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from django.db import OperationalError
+from django.db.backends.sqlite3 import base
+
+from portal.sqlite.fair_lock import FairLock
+
+writers = FairLock()
+_WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE|REPLACE)\b", re.IGNORECASE)
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._is_writer = False
+        self.execute_wrappers.append(self._queue_lone_write)
+
+    def _take_turn(self) -> None:
+        seconds = self.settings_dict["OPTIONS"]["timeout"]
+        if not writers.acquire(seconds):
+            raise OperationalError(f"Another writer has held the database for {seconds} seconds.")
+        self._is_writer = True
+
+    def _end_turn(self) -> None:
+        """Lets the next writer in, unless a transaction is open, as after a failed commit."""
+        if self._is_writer and not (self.connection and self.connection.in_transaction):
+            self._is_writer = False
+            writers.release()
+
+    def _queue_lone_write(self, execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
+        if self._is_writer or not _WRITE.match(sql):
+            return execute(sql, *rest)
+        self._take_turn()
+        try:
+            return execute(sql, *rest)
+        finally:
+            self._end_turn()
+
+    def _start_transaction_under_autocommit(self) -> None:
+        self._take_turn()
+        try:
+            super()._start_transaction_under_autocommit()  # type: ignore[misc]
+        finally:
+            self._end_turn()
+
+    def commit(self) -> None:
+        try:
+            super().commit()
+        finally:
+            self._end_turn()
+
+    def rollback(self) -> None:
+        try:
+            super().rollback()
+        finally:
+            self._end_turn()
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            if self._is_writer:
+                self._is_writer = False
+                writers.release()
