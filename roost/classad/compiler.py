@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 from . import expressions, tree
 from .functions import compile_call
+from .limits import CHARACTERS_PER_STEP
 from .operators import BINARY, COMPARISONS, UNARY, truth
-from .scope import SCOPE_NAMES, Code, Scope
+from .scope import SCOPE_NAMES, Code, Items, Scope
 from .tree import Node
 from .values import ERROR, SCALARS, UNDEFINED, fold
 
@@ -51,8 +52,7 @@ def _compile(node: Node) -> Code:
         case tree.Call(_, arguments):
             return compile_call(node, list(map(_compile, arguments)))
         case tree.ListOf(members):
-            codes = list(map(_compile, members))
-            return lambda scope: [code(scope) for code in codes]
+            return _list(members)
         case tree.RecordOf(attributes):
             return _record(attributes)
 
@@ -97,15 +97,14 @@ def _target_attribute(key: str) -> Code:
 def _select(base: Any, key: str, scope: Scope) -> Any:
     if type(base) is Scope:
         return base.member(key)
-    if isinstance(base, list):
-        scope.run.spend(2 * len(base))
-        return [_select(member, key, scope) for member in base]
+    if type(base) is Items:
+        return Items([_select(member, key, scope) for member in base.values(scope.run)])
     return UNDEFINED if base is UNDEFINED else ERROR
 
 
 def _subscript(base: Any, index: Any) -> Any:
-    if isinstance(base, list) and type(index) is int:
-        return base[index] if 0 <= index < len(base) else ERROR
+    if type(base) is Items and type(index) is int:
+        return base.at(index) if 0 <= index < len(base.entries) else ERROR
     if type(base) is Scope and type(index) is str:
         base.run.spend_on(index)
         value = base.own(index.lower())
@@ -113,6 +112,17 @@ def _subscript(base: Any, index: Any) -> Any:
     if base is ERROR or index is ERROR:
         return ERROR
     return UNDEFINED if base is UNDEFINED or index is UNDEFINED else ERROR
+
+
+def _list(members: list[Node]) -> Code:
+    entries = [
+        node.value if isinstance(node, tree.Constant) else expressions.Expr(node)
+        for node in members
+    ]
+    if all(type(entry) in SCALARS for entry in entries):
+        constant = Items(entries)
+        return lambda scope: constant
+    return lambda scope: Items(entries, scope)
 
 
 def _record(attributes: list[tuple[str, Node]]) -> Code:
@@ -149,7 +159,7 @@ def _chain(node: tree.Chain, codes: list[Code]) -> Code:
 
 def _on_strings(apply: Any, left: Any, right: Any, scope: Scope) -> Any:
     if type(right) is str and len(left) + len(right) > _SHORT_STRING:
-        scope.run.spend_on([left, right])
+        scope.run.spend((len(left) + len(right)) // CHARACTERS_PER_STEP)
     return apply(left, right)
 
 

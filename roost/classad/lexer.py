@@ -4,27 +4,30 @@ import re
 from typing import NamedTuple
 
 from .limits import MAX_LENGTH, MAX_TOKENS
-from .values import ERROR, UNDEFINED, Scalar
+from .values import ERROR, UNDEFINED, Scalar, decode, encode
 
 KEYWORDS: dict[str, Scalar] = {"true": True, "false": False, "undefined": UNDEFINED, "error": ERROR}
 WORD_OPERATORS = {"is": "=?=", "isnt": "=!="}
 
-# A backslash escapes only a quote, and not the one that ends the text: "C:\dir\" is a string.
-_TOKEN = re.compile(
-    r"""
+ESCAPES = dict(zip('abfnrtv"\\', '\a\b\f\n\r\t\v"\\', strict=True))
+
+_TOKENS = r"""
     (?: \s++ | //[^\n]*+ | /\*.*?\*/ )*+
     (?: (?P<name>     [A-Za-z_]\w*+ )
       | (?P<real>     (?: \d++\.\d++ | \.\d++ ) (?:[eE][-+]?\d++)? | \d++[eE][-+]?\d++ )
       | (?P<integer>  \d++ )
-      | (?P<string>   " (?: [^"\\]++ | \\"(?!\s*+\Z) | \\ )*+ " )
-      | (?P<quoted>   ' (?: [^'\\]++ | \\'(?!\s*+\Z) | \\ )*+ ' )
+      | (?P<string>   " (?: [^"\\]++ | BACKSLASH )*+ " )
+      | (?P<quoted>   ' (?: [^'\\]++ | BACKSLASH )*+ ' )
       | (?P<symbol>   =\?= | =!= | >>> | [=!<>]= | && | \|\| | << | >> | \?: | /(?!\*)
                     | [-+*%<>!~&|^?:.,;=(){}\[\]] )
       | (?P<end>      \Z )
       | (?P<stray>    . ) )
-    """,
-    re.VERBOSE | re.DOTALL | re.ASCII,
-)
+"""
+_FLAGS = re.VERBOSE | re.DOTALL | re.ASCII
+
+# A backslash escapes only a quote, and not the one that ends the text: "C:\dir\" is a string.
+_TOKEN = re.compile(_TOKENS.replace("BACKSLASH", r"""\\["'](?!\s*+\Z) | \\"""), _FLAGS)
+_ESCAPE = re.compile(rb"\\([0-3][0-7]{0,2}|[4-7][0-7]?|.)", re.DOTALL)
 
 _STRAYS = {
     '"': "this string has no closing quote",
@@ -61,12 +64,13 @@ class Token(NamedTuple):
     end: int
 
 
-def tokenize(text: str) -> list[Token]:
+def tokenize(text: str, escapes: bool) -> list[Token]:
     """The tokens of `text`; the last is of the kind "end"."""
     if len(text) > MAX_LENGTH:
         raise ParseError(f"the expression is longer than {MAX_LENGTH:,} characters", text)
     tokens: list[Token] = []
-    for found in _TOKEN.finditer(text):
+    pattern = re.compile(_TOKENS.replace("BACKSLASH", r"\\."), _FLAGS) if escapes else _TOKEN
+    for found in pattern.finditer(text):
         kind = found.lastgroup or "end"
         word, (start, end) = found[kind], found.span(kind)
         if kind == "symbol":
@@ -85,6 +89,15 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
-def unquote(token: Token) -> str:
-    quote = token.text[0]
-    return token.text[1:-1].replace("\\" + quote, quote)
+def unquote(token: Token, escapes: bool) -> str:
+    quote, inner = token.text[0], token.text[1:-1]
+    if escapes:
+        return decode(_ESCAPE.sub(_unescaped, encode(inner)))
+    return inner.replace("\\" + quote, quote)
+
+
+def _unescaped(found: re.Match[bytes]) -> bytes:
+    code = found[1].decode("latin-1")
+    if code[0] in "01234567":
+        return bytes([int(code, 8)])
+    return ESCAPES.get(code, code).encode("latin-1")

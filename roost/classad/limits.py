@@ -9,7 +9,8 @@ MAX_NESTING = 100
 MAX_STEPS = 200_000
 MAX_DEPTH = 700
 MAX_STRING = 1_000_000
-MAX_PATTERN = 20_000
+MAX_PATTERN = 10_000
+MAX_SUBJECT = 100_000
 PATTERN_SECONDS = 0.05
 
 # Copying or comparing this many characters counts as one step.

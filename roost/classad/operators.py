@@ -5,7 +5,19 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .values import ERROR, NUMBERS, SCALARS, UNDEFINED, Special, fold, wrap
+from .values import (
+    ERROR,
+    NUMBERS,
+    SCALARS,
+    TIMES,
+    UNDEFINED,
+    AbsTime,
+    RelTime,
+    Special,
+    fold,
+    truncate,
+    wrap,
+)
 
 Binary: TypeAlias = Callable[[Any, Any], Any]
 
@@ -41,15 +53,17 @@ def _comparison(test: Binary) -> Binary:
             if type(left) is type(right):
                 return test(left, right)
             return test(float(left), float(right))
+        if type(left) is type(right) and type(left) in TIMES:
+            return test(left.seconds, right.seconds)
         return _mismatch(left, right)
 
     return compare
 
 
 def identical(left: Any, right: Any) -> Any:
-    if type(left) in SCALARS or type(right) in SCALARS:
-        return type(left) is type(right) and left == right
-    return ERROR if isinstance(left, list) == isinstance(right, list) else False
+    if type(left) is not type(right):
+        return False
+    return left == right if type(left) in SCALARS or type(left) in TIMES else ERROR
 
 
 def _not_identical(left: Any, right: Any) -> Any:
@@ -57,9 +71,29 @@ def _not_identical(left: Any, right: Any) -> Any:
     return same if same is ERROR else not same
 
 
+def _on_times(operation: Binary | None, left: Any, right: Any) -> Any:
+    """Instants move by spans, and spans add up and scale."""
+    if type(left) is not AbsTime and operation in (operator.add, operator.mul):
+        left, right = (right, left) if type(right) in TIMES else (left, right)
+    additive = operation in (operator.add, operator.sub)
+    match left, right:
+        case AbsTime(), AbsTime() if operation is operator.sub:
+            return RelTime(float(left.seconds - right.seconds))
+        case AbsTime(), RelTime() if operation and additive:
+            return AbsTime(wrap(operation(left.seconds, truncate(right.seconds))), left.offset)
+        case RelTime(), RelTime() if operation and additive:
+            return RelTime(operation(left.seconds, right.seconds))
+        case RelTime(), _ if operation and not additive and type(right) in (int, float):
+            by_zero = operation is operator.truediv and not right
+            return ERROR if by_zero else RelTime(operation(left.seconds, right))
+    return _mismatch(left, right)
+
+
 def _arithmetic(on_integers: Binary, on_reals: Binary | None) -> Binary:
     def calculate(left: Any, right: Any) -> Any:
         if type(left) not in NUMBERS or type(right) not in NUMBERS:
+            if type(left) in TIMES or type(right) in TIMES:
+                return _on_times(on_reals, left, right)
             return _mismatch(left, right)
         try:
             if type(left) is not float and type(right) is not float:
@@ -107,6 +141,8 @@ BINARY: dict[str, Binary] = {
 def _negate(value: Any) -> Any:
     if type(value) is int:
         return wrap(-value)
+    if type(value) is RelTime:
+        return RelTime(-value.seconds)
     return -value if type(value) is float else _mismatch(value, None)
 
 

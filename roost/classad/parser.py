@@ -35,8 +35,9 @@ _ADVICE = {
 }
 
 
-def parse_tree(text: str) -> Node:
-    parser = _Parser(text)
+def parse_tree(text: str, *, escapes: bool = False) -> Node:
+    """With `escapes`, strings are read as in C, which is how `eval()` reads them."""
+    parser = _Parser(text, escapes)
     try:
         node = parser.expression()
     except RecursionError:
@@ -46,9 +47,10 @@ def parse_tree(text: str) -> Node:
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, escapes: bool) -> None:
         self.text = text
-        self.tokens = iter(tokenize(text))
+        self.escapes = escapes
+        self.tokens = iter(tokenize(text, escapes))
         self.last = self.next = next(self.tokens)
         self.nesting = -1
 
@@ -144,7 +146,7 @@ class _Parser:
             case "real":
                 return tree.Constant(float(self.take().text))
             case "string":
-                return tree.Constant(unquote(self.take()))
+                return tree.Constant(unquote(self.take(), self.escapes))
             case "keyword":
                 return tree.Constant(KEYWORDS[self.take().text.lower()])
         if self.accept("("):
@@ -169,7 +171,7 @@ class _Parser:
 
     def name(self) -> str:
         if self.accept("quoted"):
-            return unquote(self.last)
+            return unquote(self.last, self.escapes)
         self.expect("name", "a name")
         return self.last.text
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .limits import CHARACTERS_PER_STEP, MAX_DEPTH, MAX_STEPS, PATTERN_SECONDS, LimitExceeded
-from .values import SCALARS, UNDEFINED, Value
+from .values import SCALARS, TIMES, UNDEFINED, Value
 
 if TYPE_CHECKING:
     from .expressions import Ad, Expr
 
-# Compiled code returns a scalar, a list, or a Scope for a record.
+# Compiled code returns a scalar, a time, Items for a list, or a Scope for a record.
 Code: TypeAlias = Callable[["Scope"], Any]
 
 # The Python frames between one expression and the next that it refers to.
@@ -24,6 +24,7 @@ class Run:
     steps = 0
     depth = 0
     pattern_seconds = PATTERN_SECONDS
+    patterns: frozenset[str] = frozenset()  # those already paid for
     # Counts the circular references and random numbers met: results that cannot be reused.
     unrepeatable = 0
     known: "dict[tuple[Ad, str], Any] | None" = None
@@ -33,13 +34,9 @@ class Run:
         if self.steps > MAX_STEPS:
             raise LimitExceeded
 
-    def spend_on(self, value: Any) -> None:
-        """Pay for one pass over a string or a list."""
-        if type(value) is str:
-            self.spend(len(value) // CHARACTERS_PER_STEP)
-        elif isinstance(value, list):
-            characters = sum(len(member) for member in value if type(member) is str)
-            self.spend(len(value) + characters // CHARACTERS_PER_STEP)
+    def spend_on(self, text: str) -> None:
+        """Pay for one pass over a string."""
+        self.spend(len(text) // CHARACTERS_PER_STEP)
 
 
 class Scope:
@@ -135,15 +132,54 @@ SCOPE_NAMES: dict[str, Code] = {
 }
 
 
-def export(value: Any, run: Run, within: "tuple[Ad, ...]" = ()) -> Value:
-    """A result as plain Python data, with every member evaluated."""
-    run.spend_on(value)
-    if isinstance(value, list):
-        return [export(member, run, within) for member in value]
-    if not isinstance(value, Scope):
+class Items:
+    """The value of a list. With a scope, its entries may be expressions, evaluated when read."""
+
+    __slots__ = ("_all", "_cost", "_known", "entries", "scope")
+
+    def __init__(self, entries: list[Any], scope: Scope | None = None) -> None:
+        self.entries = entries
+        self.scope = scope
+        self._known: dict[int, Any] = {}
+        self._all: list[Any] | None = None
+        self._cost = 0
+
+    def at(self, index: int) -> Any:
+        entry = self.entries[index]
+        if self.scope is None or type(entry) in SCALARS:
+            return entry
+        if index not in self._known:
+            self._known[index] = UNDEFINED  # what a member that refers to itself reads
+            self._known[index] = self.scope.enter(entry)
+        return self._known[index]
+
+    def values(self, run: Run) -> list[Any]:
+        """Every member's value, with one pass over them paid for."""
+        if self._all is None:
+            values = [self.at(index) for index in range(len(self.entries))]
+            characters = sum(len(value) for value in values if type(value) is str)
+            self._cost = 2 * len(values) + characters // CHARACTERS_PER_STEP
+            self._all = values
+        run.spend(self._cost)
+        return self._all
+
+
+def export(value: Any, run: Run, within: tuple[object, ...] = ()) -> Value:
+    """A result as plain Python data, with every member evaluated and times as seconds."""
+    if type(value) in SCALARS:
         return value  # type: ignore[no-any-return]
-    if value.ad in within:
+    if type(value) in TIMES:
+        return value.seconds  # type: ignore[no-any-return]
+    identity = value if type(value) is Items else value.ad
+    if identity in within:
         return UNDEFINED
-    names, within = value.ad.names(), (*within, value.ad)
-    run.spend(len(within) + 4 * len(names))
-    return {name: export(value.own(name.lower()), run, within) for name in names}
+    within = (*within, identity)
+    run.spend(len(within))
+    if type(value) is Items:
+        return [export(member, run, within) for member in value.values(run)]
+    record = {}
+    for name in value.ad.names():
+        member = value.own(name.lower())
+        run.spend(4 + (len(name) + (type(member) is str and len(member))) // CHARACTERS_PER_STEP)
+        record[name] = export(member, run, within)
+    return record

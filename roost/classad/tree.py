@@ -98,11 +98,12 @@ def children(node: Node) -> list[Node]:
 
 
 def levels(node: Node) -> Iterator[list[Node]]:
-    """The nodes of a tree, one level at a time from the root."""
+    """The nodes of a tree, one level at a time from the root, outside its lists and records."""
     level = [node]
     while level:
         yield level
-        level = [child for parent in level for child in children(parent)]
+        parents = [parent for parent in level if not isinstance(parent, ListOf | RecordOf)]
+        level = [child for parent in parents for child in children(parent)]
 
 
 def ungrouped(node: Node) -> Node:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 
 class Special(enum.Enum):
@@ -23,11 +23,22 @@ class Special(enum.Enum):
 UNDEFINED: Final = Special.UNDEFINED
 ERROR: Final = Special.ERROR
 
+
+class AbsTime(NamedTuple):
+    seconds: int  # since 1970, in UTC
+    offset: int  # seconds east of Greenwich
+
+
+class RelTime(NamedTuple):
+    seconds: float
+
+
 Scalar: TypeAlias = bool | int | float | str | Special
 Value: TypeAlias = Scalar | list[Any] | dict[str, Any]
 
 SCALARS: Final = frozenset({bool, int, float, str, Special})
 NUMBERS: Final = frozenset({bool, int, float})
+TIMES: Final = frozenset({AbsTime, RelTime})
 MIN_INT: Final = -(2**63)
 MAX_INT: Final = 2**63 - 1
 
@@ -37,9 +48,14 @@ def wrap(number: int) -> int:
     return number if MIN_INT <= number <= MAX_INT else (number - MIN_INT) % 2**64 + MIN_INT
 
 
+def truncate(number: float) -> int:
+    """Drop the fraction. What 64 bits cannot hold becomes the least integer, as in HTCondor."""
+    return int(number) if MIN_INT <= number <= MAX_INT else MIN_INT
+
+
 def encode(text: str) -> bytes:
     """Sizes, offsets and order are those of UTF-8."""
-    return text.encode("utf-8", "surrogatepass")
+    return text.encode("utf-8", "replace")
 
 
 def decode(data: bytes) -> str:
