@@ -1,5 +1,6 @@
 """Django's settings, read from ROOST_* variables. Importing them writes nothing."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,9 @@ import django_stubs_ext
 import environ
 
 import roost
+from portal import environment
 from portal.data_folder import DataFolder
+from portal.environment import read
 
 # Lets classes such as ModelSerializer[User] be written as their type stubs declare them.
 django_stubs_ext.monkeypatch()
@@ -20,13 +23,18 @@ _assets = _package if (_package / "templates").is_dir() else _package.parent
 
 ROOST_DATA: Path = _data.path
 ROOST_BLOBS: Path = Path(env.str("ROOST_BLOBS", "") or ROOST_DATA / "blobs").absolute()
-ROOST_LEASE_SECONDS: float = env.float("ROOST_LEASE_SECONDS", 2400.0)
+ROOST_LEASE_SECONDS: float = read(
+    "ROOST_LEASE_SECONDS", 2400.0, environment.positive_number, "a number of seconds above 0"
+)
+_public_url = read(
+    "ROOST_PUBLIC_URL", "", environment.origin, "an address with no path: https://roost.example.org"
+)
 # Not the variable ROOST_URL, which tells a client where some portal is. Empty if unknown.
-ROOST_URL: str = (env.str("ROOST_PUBLIC_URL", "") or _data.recall("address")).rstrip("/")
+ROOST_URL: str = _public_url or _data.recall("address")
 
 SECRET_KEY = env.str("ROOST_SECRET_KEY", "") or _data.recall("secret_key")
 DEBUG = False
-ALLOWED_HOSTS = env.list("ROOST_ALLOWED_HOSTS", default=["*"])
+ALLOWED_HOSTS = env.str("ROOST_ALLOWED_HOSTS", "").replace(",", " ").split() or ["*"]
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -41,6 +49,8 @@ INSTALLED_APPS = [
     "rest_framework",
     "portal.accounts",
     "portal.storage",
+    "portal.pool",
+    "portal.jobs",
 ]
 
 MIDDLEWARE = [
@@ -77,22 +87,20 @@ STATICFILES_DIRS = [_assets / "static"]
 WHITENOISE_USE_FINDERS = True
 WHITENOISE_MAX_AGE = 0  # names carry no hash, so a browser must ask again after an upgrade
 
-_database: dict[str, Any]
-if env.str("ROOST_DATABASE_URL", ""):
-    _database = {**env.db_url("ROOST_DATABASE_URL"), "CONN_HEALTH_CHECKS": True}
-else:
-    _database = {
-        "ENGINE": "portal.sqlite",
-        "NAME": _data.database,
-        "OPTIONS": {
-            "transaction_mode": "IMMEDIATE",
-            "timeout": 60,
-            "init_command": (
-                "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
-                "PRAGMA journal_size_limit=67108864"
-            ),
-        },
-    }
+_sqlite: dict[str, Any] = {
+    "ENGINE": "portal.sqlite",
+    "NAME": _data.database,
+    "OPTIONS": {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 60,
+        "init_command": (
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864"
+        ),
+    },
+}
+_database = read(
+    "ROOST_DATABASE_URL", _sqlite, environment.postgresql, "like postgresql://USER:PASSWORD@HOST/DB"
+)
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": None}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
@@ -106,8 +114,8 @@ LOGIN_URL = "/sign-in/"
 LOGIN_REDIRECT_URL = "/queue/"
 LOGOUT_REDIRECT_URL = LOGIN_URL
 SESSION_COOKIE_NAME = "roost_session"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = ROOST_URL.startswith("https://")
-CSRF_TRUSTED_ORIGINS = [ROOST_URL] if ROOST_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public_url.startswith("https://")
+CSRF_TRUSTED_ORIGINS = [_public_url] if _public_url else []
 DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
 
 REST_FRAMEWORK = {
@@ -136,9 +144,10 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
 }
 
-TIME_ZONE = env.str("ROOST_TIME_ZONE", "UTC")
+TIME_ZONE = read("ROOST_TIME_ZONE", "UTC", environment.time_zone, "a zone such as Europe/Paris")
 USE_I18N = False
 
+_log_level = read("ROOST_LOG_LEVEL", logging.INFO, environment.log_level, "DEBUG, INFO or WARNING")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -146,7 +155,7 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
-        "portal": {"level": env.str("ROOST_LOG_LEVEL", "INFO").upper()},
+        "portal": {"level": _log_level},
         "django": {"handlers": [], "level": "WARNING"},
         # A refused request is an answer, not an incident.
         "django.request": {"level": "ERROR"},

@@ -60,6 +60,11 @@ class Enrolled(Message):
 # What a machine is.
 
 
+class Device(Message):
+    id: Text
+    ad: AdText = {}  # what `require_gpus` sees: Capability, GlobalMemoryMb and so on
+
+
 class Slot(Message):
     """A share of a machine, with its full size. Attempts are carved out of it."""
 
@@ -67,6 +72,16 @@ class Slot(Message):
     cpus: Count
     memory_mb: Count
     disk_kb: Count
+    static: bool = False  # one attempt at a time, which gets all of it
+    ad: AdText = {}  # over the machine's, such as its own Start
+    resources: dict[str, Count] = {}  # counted ones, by name
+    devices: dict[str, list[Device]] = {}  # resources that are handed out by id, such as GPUs
+
+
+class Setting(Struct, array_like=True):
+    name: str
+    value: str
+    origin: str  # a file and line, a layer, or "default"
 
 
 class Advert(Tagged):
@@ -77,6 +92,13 @@ class Advert(Tagged):
     runs_anyone: bool  # false: only the jobs of the machine's owner
     version: Text = ""
     paused: Text = ""  # why it takes no claims now
+    max_jobs: Count | None = None
+    start_count: Count = 0  # at most this many starts in any `start_seconds`; 0 for no limit
+    start_seconds: Seconds = 0
+    # The revision of the last Configure that it judged. It gets no claims while that is behind.
+    revision: Text = ""
+    settings: Annotated[list[Setting], Meta(max_length=5000)] = []  # those in force
+    config_problems: Annotated[list[Text], Meta(max_length=50)] = []  # refused or ignored lines
 
 
 # Claims, over the long poll.
@@ -137,6 +159,8 @@ class Claim(Message):
     disk_is_limit: bool = False
     kill_signal: str = "SIGTERM"
     grace_seconds: int = 10
+    resources: dict[str, int] = {}  # by the names of the Slot
+    devices: dict[str, list[str]] = {}
     ahead: bool = False  # beyond the slot's size: start it when there is room, or give it back
 
 
@@ -265,5 +289,25 @@ class Stop(Tagged):
     attempts: list[str]
 
 
+class Evict(Tagged):
+    """Make room for a job that the machine's Rank prefers, once these have had their time."""
+
+    attempts: list[str]
+
+
+class Layer(Message):
+    name: str  # "pool", "group NAME" or "machine NAME"
+    text: str
+
+
+class Configure(Tagged):
+    """Follows each Welcome, and each change. Later layers win, and the local file over all."""
+
+    revision: str = ""  # empty while there is no layer
+    layers: list[Layer] = []
+    # Paused: suspend the running jobs. Retired: evict them.
+    standing: Literal["active", "paused", "draining", "retired"] = "active"
+
+
 FromAgent = Hello | Heartbeat | Advert | Reports
-FromPortal = Welcome | Ack | Stop
+FromPortal = Welcome | Ack | Stop | Evict | Configure

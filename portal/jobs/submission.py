@@ -1,0 +1,141 @@
+"""Turns a description and an uploaded folder into a batch, all of it or nothing."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import msgspec
+from django.db import IntegrityError
+
+from portal.accounts.models import User
+from portal.db import write
+from portal.pool.fit import Fit, fit
+from portal.refusals import Refusal
+from portal.storage import folders
+from portal.storage.models import Folder
+from roost.reasons import Reason
+from roost.submit.findings import DescriptionError, Finding
+from roost.submit.planning import Plan, plan
+from roost.submit.review import Review, review
+from roost.submit.samples import samples
+from roost.submit.source import Source
+from roost.submit.step import Step as Definition
+
+from . import moves, notify
+from .models import Batch, State, Step
+from .moves import Cause, Move
+
+_SUBMITTED_HELD = Cause(Reason.SUBMITTED_HELD, "Submitted on hold. Release it to let it run.")
+
+
+class Checked(NamedTuple):
+    findings: list[Finding]
+    # All three are None if the description cannot be read.
+    plan: Plan | None = None
+    review: Review | None = None
+    machines: Fit | None = None
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level == "error"]
+
+
+def check(owner: User, folder: Folder, source: Source) -> Checked:
+    """All that submit would say. It stores nothing, and never raises for the user's mistakes."""
+    files = folders.view(folder.pk)
+    try:
+        planned = plan(source, files)
+        reviewed = review(planned, files)
+        machines = fit(owner, samples(reviewed.steps))
+    except DescriptionError as error:
+        return Checked(error.findings)
+    findings = [*reviewed.findings, *machines.findings]
+    if not planned.count and not any(finding.level == "error" for finding in findings):
+        message = 'It queues no job. End it with "queue", and check what that line lists.'
+        findings.append(Finding("error", "no_jobs", None, message, source.name))
+    return Checked(findings, planned, reviewed, machines)
+
+
+def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str = "") -> Batch:
+    """The batch is durable on return. A repeated idempotency `key` gives the same batch."""
+    if folder.owner_id != owner.pk:
+        raise Refusal("That folder is not yours.", code="no_such_folder", status=404)
+    stored = msgspec.json.encode(source).decode()
+    if earlier := _repeated(owner, folder, stored, key):
+        return earlier
+    checked = check(owner, folder, source)
+    if checked.errors or not checked.plan or not checked.review:
+        raise Refusal(
+            "\n".join(map(str, checked.errors)),
+            code="bad_description",
+            extra={"findings": msgspec.to_builtins(checked.findings)},
+        )
+    steps = [step for step in checked.review.steps if step.count]
+    chosen = name or checked.plan.batch_name
+    batch = Batch(
+        owner=owner,
+        name=chosen or _default_name(steps[0]),
+        named=bool(chosen),
+        source=stored,
+        findings=msgspec.to_builtins(checked.findings),
+        idempotency_key=key,
+        total=checked.plan.count,
+    )
+    try:
+        _store(batch, folder, steps)
+    except IntegrityError:
+        if earlier := _repeated(owner, folder, stored, key):
+            return earlier
+        raise
+    return batch
+
+
+def _repeated(owner: User, folder: Folder, source: str, key: str) -> Batch | None:
+    earlier = Batch.objects.filter(owner=owner, idempotency_key=key).first() if key else None
+    if earlier and (
+        _wording(earlier.source) != _wording(source)
+        or not earlier.steps.filter(folder__digest=folder.digest).exists()
+    ):
+        raise Refusal(
+            f"That idempotency key made batch {earlier.pk}, from another description or folder."
+            " Use a new key for a new batch.",
+            code="key_reused",
+            status=409,
+        )
+    return earlier
+
+
+def _wording(stored: str) -> tuple[str, list[str]]:
+    """What a repeat has in common with the original: its random seed may differ."""
+    source = msgspec.json.decode(stored, type=Source)
+    return source.text, list(source.overrides)
+
+
+def _default_name(step: Definition) -> str:
+    return PurePosixPath(step.job(1, step.first).executable.replace("\\", "/")).name
+
+
+def _store(batch: Batch, folder: Folder, definitions: Sequence[Definition]) -> None:
+    holds = [definition.held() for definition in definitions]
+    steps = [
+        Step(folder=folder, first=each.first, count=each.count, definition=each.to_bytes())
+        for each in definitions
+    ]
+    for step, held in zip(steps, holds, strict=True):
+        if held is True:
+            step.rest_state = State.HELD
+            step.rest_reason_code, step.rest_reason = _SUBMITTED_HELD[:2]
+            batch.held += step.count
+    batch.idle = batch.total - batch.held
+    with write():
+        batch.save()
+        for step in steps:
+            step.batch = batch
+        Step.objects.bulk_create(steps)
+        moves.record(batch.pk, [None], "submit", Cause(actor=batch.owner.username))
+        for step, held in zip(steps, holds, strict=True):
+            if held and held is not True:
+                moves.make_rows(step.pk, max(held) + 1)
+                moves.apply(Move.HOLD, batch.pk, held, _SUBMITTED_HELD, events=False)
+                batch.refresh_from_db(fields=["idle", "held"])
+        notify.batch_changed(batch.pk)
