@@ -1,0 +1,178 @@
+"""Where a job's results belong, relative to the job folder.
+
+Give these functions a job that has been through `staging.bind`.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from roost.protocol import Stream
+
+from . import paths, placeholders
+from .inputs import runs_in_place
+from .job import Job
+
+if TYPE_CHECKING:
+    from .planning import Plan
+
+OUTPUT_COMMANDS = [
+    "output",
+    "error",
+    "initialdir",
+    "transfer_output_files",
+    "transfer_output_remaps",
+    "preserve_relative_paths",
+]
+# How many different jobs show what a step does with its outputs.
+SAMPLE_JOBS = 500
+_MAX_REMAP_STEPS = 20
+
+
+def sandbox_path(listed: str) -> str:
+    """The place that an entry of transfer_output_files names. Raises ValueError."""
+    path = paths.normalise(paths.forward(listed))
+    if paths.is_outside(path) or paths.url_scheme(listed):
+        raise ValueError(
+            f'The output "{listed}" lies outside the folder in which the job runs. List the name '
+            "that the job writes there, and say where it goes with transfer_output_remaps."
+        )
+    return path
+
+
+class Destinations:
+    """One job's rules. Build it once to place many files."""
+
+    def __init__(self, job: Job) -> None:
+        self._base = paths.normalise(paths.forward(job.initialdir))
+        self._remaps = {
+            paths.normalise(paths.forward(name)): paths.forward(place)
+            for name, place in job.transfer_output_remaps.items()
+        }
+        # From a listed sandbox path to the names that it comes back under.
+        self._listed: dict[str, list[str]] = {}
+        for listed in job.transfer_output_files or ():
+            path = paths.normalise(paths.forward(listed))
+            if job.preserve_relative_paths:
+                name = path
+            else:
+                name = "" if listed.endswith(("/", "\\")) else paths.last_name(path)
+            self._listed.setdefault(path, []).append(name)
+
+    def of(self, path: str) -> list[str]:
+        """The places of a sandbox path: several if it is listed both alone and in a folder."""
+        names = [
+            paths.normalise(rest, name) if rest or name else paths.last_name(path)
+            for above, rest in _splits(path)
+            for name in self._listed.get(above, ())
+        ]
+        return list(dict.fromkeys(map(self.of_name, names or [path])))
+
+    def of_all(self, returned: Iterable[str]) -> list[tuple[str, str]]:
+        """Pairs of sandbox path and place. Files that would share a place keep their own paths."""
+        pairs = [(path, place) for path in returned for place in self.of(path)]
+        uses = Counter(place for _, place in pairs)
+        apart = (
+            (path, place if uses[place] == 1 else paths.normalise(path, self._base))
+            for path, place in pairs
+        )
+        return list(dict.fromkeys(apart))
+
+    def of_name(self, name: str) -> str:
+        """The place of a result that comes back under `name`, once it is remapped."""
+        used: set[str] = set()
+        while self._remaps and len(used) < _MAX_REMAP_STEPS:
+            keys = (each for each in _splits(name) if each[0] in self._remaps)
+            key, rest = next((each for each in keys if each[0] not in used), (None, ""))
+            if key is None:
+                break
+            used.add(key)
+            place = self._remaps[key]
+            if place.endswith("/") and not rest:
+                rest = paths.last_name(name)
+            name = paths.normalise(rest, place)
+            # A remap of a whole name may be remapped in turn; one of a folder is final.
+            if name not in self._remaps:
+                break
+        return paths.normalise(name, self._base)
+
+    def named_places(self) -> Iterator[str]:
+        """The places that the description itself names, standard output and error apart."""
+        for names in self._listed.values():
+            yield from (self.of_name(name) for name in names if name)
+        for name, place in self._remaps.items():
+            if not self._listed or place.endswith("/"):
+                yield self.of_name(name)
+
+    def roots(self) -> Iterator[str]:
+        """Every file that comes back goes to one of these places, or below it."""
+        yield self._base
+        yield from (paths.normalise(place, self._base) for place in self._remaps.values())
+
+
+def _splits(path: str) -> Iterator[tuple[str, str]]:
+    """Each way to cut a path into a leading part and the rest, the longest lead first."""
+    yield path, ""
+    end = len(path)
+    while (end := path.rfind("/", 0, end)) > 0:
+        yield path[:end], path[end + 1 :]
+    if path:
+        yield "", path
+
+
+def destination(job: Job, sandbox_path: str) -> str:
+    """Where a returned file or directory goes. It may lie outside the job folder."""
+    return Destinations(job).of(sandbox_path)[0]
+
+
+def log_destination(job: Job, stream: Stream) -> str | None:
+    typed = job.output if stream == "stdout" else job.error
+    if not typed:
+        return None
+    name = paths.normalise(paths.forward(typed))
+    if name.upper() == "NUL":
+        return None
+    if job.transfer_output_remaps and not runs_in_place(job):
+        return Destinations(job).of_name(name)
+    return paths.normalise(name, job.initialdir and paths.forward(job.initialdir))
+
+
+def outside_destinations(plan: "Plan") -> set[str]:
+    """The files and directories outside the job folder that results may go to.
+
+    Where a step has very many, their directories stand for them. A step's later jobs are left
+    unread once a long run of them has added nothing.
+    """
+    found: set[str] = set()
+    for step in plan.steps:
+        places: set[str] = set()
+        quiet = 0
+        for number, job in enumerate(step.distinct(1, OUTPUT_COMMANDS)):
+            known = len(places)
+            for place in _outside_places(job):
+                if not is_recorded(place, places):
+                    places.add(place if number < SAMPLE_JOBS else paths.parent(place))
+            quiet = quiet + 1 if len(places) == known else 0
+            if quiet >= SAMPLE_JOBS:
+                break
+        found |= places
+    return found
+
+
+def _outside_places(job: Job) -> Iterator[str]:
+    if runs_in_place(job):
+        return
+    logs = (log_destination(job, "stdout"), log_destination(job, "stderr"))
+    for place in (*Destinations(job).roots(), *logs):
+        if place and paths.is_outside(place):
+            fixed, mark, _ = place.partition(placeholders.MARK)
+            yield paths.parent(fixed + "x") if mark else place
+
+
+def is_recorded(place: str, recorded: Collection[str]) -> bool:
+    """Whether a destination is one of `outside_destinations`, or lies below one."""
+    while place not in recorded:
+        if not paths.last_name(place):
+            return False
+        place = paths.parent(place)
+    return True
