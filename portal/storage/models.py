@@ -105,6 +105,7 @@ class FolderEntry(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["folder", "path"], name="one_entry")]
+        indexes = [models.Index(fields=["folder", "id"], name="entries_in_order")]
 
     def __str__(self) -> str:
         return self.path

@@ -1,0 +1,44 @@
+"""Set-based SQL that both databases run. The ORM takes several times as long for each row."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from django.db import connection
+from django.utils import timezone
+
+T = TypeVar("T")
+
+_ROWS_PER_STATEMENT = 500
+
+
+def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    for start in range(0, len(items), size):
+        yield items[start : start + size]
+
+
+def now() -> object:
+    return connection.ops.adapt_datetimefield_value(timezone.now())
+
+
+def insert(target: str, rows: Sequence[Sequence[Any]], on_conflict: str = "DO NOTHING") -> None:
+    """`target` is "table (column, ...)"."""
+    with connection.cursor() as cursor:
+        for some in slices(rows, _ROWS_PER_STATEMENT):
+            marks = ",".join([f"({_marks(some[0])})"] * len(some))
+            cursor.execute(
+                f"INSERT INTO {target} VALUES {marks} ON CONFLICT {on_conflict}",
+                [value for row in some for value in row],
+            )
+
+
+def select_in(query: str, keys: Sequence[str], *leading: str) -> Iterator[tuple[Any, ...]]:
+    """Runs a query that ends in "IN" over all the keys."""
+    for some in slices(keys, _ROWS_PER_STATEMENT):
+        with connection.cursor() as cursor:
+            cursor.execute(f"{query} ({_marks(some)})", [*leading, *some])
+            rows = cursor.fetchall()
+        yield from rows
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ",".join(["%s"] * len(values))

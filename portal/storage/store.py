@@ -1,0 +1,111 @@
+"""Where large blobs' bytes live. Nothing else in the portal knows how they are laid out."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from django.conf import settings
+from django.db import OperationalError
+
+from portal.refusals import Refusal
+
+# Left free, so that the database can still record jobs when uploads have filled the disk.
+RESERVE_BYTES = 128 * 2**20
+
+
+class Store(Protocol):
+    def adopt(self, files: Mapping[str, Path]) -> None:
+        """Takes over files of `incoming()`, keyed by their hashes. They are durable on return."""
+
+    def open(self, sha256: str) -> BinaryIO:
+        """A seekable reader. Raises FileNotFoundError."""
+
+
+class DiskStore:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, sha256: str) -> Path:
+        return self.root / sha256[:2] / sha256
+
+    def adopt(self, files: Mapping[str, Path]) -> None:
+        if not files:
+            return
+        for file in files.values():
+            sync_file(file)
+        directories = {self.path(sha256).parent for sha256 in files}
+        for directory in directories:
+            directory.mkdir(exist_ok=True)
+        for sha256, file in files.items():
+            file.replace(self.path(sha256))
+        for directory in (*directories, self.root):
+            sync_directory(directory)
+
+    def open(self, sha256: str) -> BinaryIO:
+        return self.path(sha256).open("rb")
+
+
+def store() -> Store:
+    return DiskStore(settings.ROOST_BLOBS)
+
+
+def incoming() -> Path:
+    """The directory for content that is still arriving."""
+    directory: Path = settings.ROOST_BLOBS / "incoming"
+    if not directory.is_dir():
+        directory.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        directory.mkdir(exist_ok=True)
+        sync_directory(directory.parent.parent)
+    return directory
+
+
+def sync_file(path: Path) -> None:
+    with path.open("r+b", buffering=0) as file:
+        os.fsync(file.fileno())
+
+
+def sync_directory(path: Path) -> None:
+    if os.name == "nt":  # Windows cannot open a directory, and journals its entries by itself
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def check_room(size: int, name: str) -> None:
+    with reporting_full_disk(name):
+        free = shutil.disk_usage(incoming()).free
+    if size > free - RESERVE_BYTES:
+        raise _full(name)
+
+
+@contextmanager
+def reporting_full_disk(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise _full(name) from error
+    except OperationalError as error:
+        # SQLite's code, and PostgreSQL's.
+        cause = error.__cause__
+        code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "pgcode", None)
+        if code not in ("SQLITE_FULL", "53100"):
+            raise
+        raise _full(name) from error
+
+
+def _full(name: str) -> Refusal:
+    return Refusal(
+        f"The portal's disk has no room for {name}. Ask an admin to free some space, "
+        "then upload again: what has arrived is kept.",
+        code="disk_full",
+        status=507,
+    )
