@@ -1,11 +1,17 @@
 """The folder that holds an embedded portal's database, blobs and secrets."""
 
 import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import platformdirs
+
+from portal.refusals import Refusal
 
 
 @dataclass(frozen=True)
@@ -13,17 +19,52 @@ class DataFolder:
     path: Path
 
     @classmethod
+    def default(cls) -> Self:
+        return cls(platformdirs.user_data_path("roost", appauthor=False))
+
+    @classmethod
     def from_environment(cls) -> Self:
-        chosen = os.environ.get("ROOST_DATA") or platformdirs.user_data_dir("roost", False)
-        return cls(Path(chosen).expanduser().absolute())
+        chosen = os.environ.get("ROOST_DATA")
+        return cls(Path(chosen).expanduser().absolute()) if chosen else cls.default()
 
     @property
     def database(self) -> Path:
         return self.path / "roost.sqlite3"
 
+    def create(self) -> None:
+        """Makes whatever is missing, for this account alone."""
+        with self.explaining_errors():
+            self.path.mkdir(parents=True, exist_ok=True)
+            # A folder that holds other things, such as a home, keeps its mode. Ours are private.
+            if not any(self.path.iterdir()):
+                self.path.chmod(0o700)
+            if not self.recall("secret_key"):
+                self.store("secret_key", secrets.token_urlsafe(48))
+            if not os.environ.get("ROOST_DATABASE_URL"):
+                self.database.touch(0o600)
+
     def recall(self, name: str) -> str:
         """A value stored in the folder, or "" before the first start."""
+        with self.explaining_errors():
+            try:
+                return (self.path / name).read_text(encoding="utf-8").strip()
+            except FileNotFoundError:
+                return ""
+
+    def store(self, name: str, value: str) -> None:
+        with self.explaining_errors():
+            descriptor, temporary = tempfile.mkstemp(dir=self.path)
+            with open(descriptor, "w", encoding="utf-8") as file:
+                file.write(f"{value}\n")
+            os.replace(temporary, self.path / name)
+
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
         try:
-            return (self.path / name).read_text(encoding="utf-8").strip()
-        except (FileNotFoundError, NotADirectoryError):
-            return ""
+            yield
+        except OSError as error:
+            cause = "It is a file" if self.path.is_file() else error.strerror
+            raise Refusal(
+                f"Cannot use {self.path} as the data folder: {cause}. "
+                "Name a folder that this account may write to, with --data or ROOST_DATA."
+            ) from None

@@ -1,10 +1,20 @@
 """The entry point behind `roost manage` and `manage.py`."""
 
 import os
+import sys
 
 from django.core.management import execute_from_command_line
 
+from portal.data_folder import DataFolder
+from portal.refusals import Refusal
+
 
 def run(argv: list[str]) -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
-    execute_from_command_line(argv)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+    try:
+        if argv[1:2] == ["migrate"]:
+            DataFolder.from_environment().create()
+        execute_from_command_line(argv)
+    except Refusal as refusal:
+        print(refusal.message, file=sys.stderr)
+        sys.exit(2)

@@ -1,7 +1,15 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-api: list[URLPattern | URLResolver] = []
+from portal.health import healthz
+
+api: list[URLPattern | URLResolver] = [
+    path("", include("portal.api_docs")),
+    path("", include("portal.accounts.api")),
+    path("", include("portal.pool.api")),
+    path("", include("portal.storage.api")),
+]
 
 urlpatterns = [
+    path("healthz", healthz),
     path("api/v1/", include(api)),
 ]

@@ -5,7 +5,6 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
-from rest_framework.views import APIView
 
 from portal.accounts.models import ApiToken, User
 from portal.accounts.secrets import digest
@@ -53,5 +52,5 @@ class BearerAuthentication(BaseAuthentication):
 class IsAdmin(BasePermission):
     message = "Only an admin may do this."
 
-    def has_permission(self, request: Request, view: APIView) -> bool:
+    def has_permission(self, request: Request, view: object) -> bool:
         return isinstance(request.user, User) and request.user.is_admin

@@ -1,6 +1,7 @@
 from typing import ClassVar
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.hashers import make_password
 from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
@@ -11,6 +12,10 @@ MAX_NAME_LENGTH = 64
 class UserManager(BaseUserManager["User"]):
     def get_by_natural_key(self, username: str | None) -> "User":
         return self.get(username__iexact=username)
+
+    def create_superuser(self, username: str, password: str | None) -> "User":
+        """For Django's `createsuperuser` command."""
+        return self.create(username=username, password=make_password(password), is_admin=True)
 
 
 class User(AbstractBaseUser):

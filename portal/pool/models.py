@@ -16,6 +16,7 @@ class JoinToken(models.Model):
     max_uses = models.PositiveIntegerField()
     uses = models.PositiveIntegerField(default=0)
     revoked = models.BooleanField(default=False)
+    for_portals_own = models.BooleanField(default=False)  # made by `roost up` for its own agent
 
     class Meta:
         constraints = [

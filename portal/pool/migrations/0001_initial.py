@@ -161,6 +161,7 @@ class Migration(migrations.Migration):
                 ("max_uses", models.PositiveIntegerField()),
                 ("uses", models.PositiveIntegerField(default=0)),
                 ("revoked", models.BooleanField(default=False)),
+                ("for_portals_own", models.BooleanField(default=False)),
                 (
                     "owner",
                     models.ForeignKey(

@@ -1,0 +1,130 @@
+"""The API of accounts and personal tokens."""
+
+from typing import Any
+
+from django.contrib.auth import authenticate, update_session_auth_hash
+from django.db.models import QuerySet
+from django.urls import path
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.decorators import action
+from rest_framework.permissions import AllowAny
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.routers import SimpleRouter
+from rest_framework.serializers import BaseSerializer
+from rest_framework.views import APIView
+from rest_framework.viewsets import GenericViewSet
+
+from portal.accounts import actions, queries, serializers
+from portal.accounts.authentication import IsAdmin, caller
+from portal.accounts.models import ApiToken, User
+from portal.refusals import Refusal
+
+
+def _validated(form: type[BaseSerializer[Any]], request: Request) -> Any:
+    serializer = form(data=request.data)
+    serializer.is_valid(raise_exception=True)
+    return serializer.validated_data
+
+
+def _created(token: ApiToken, secret: str) -> Response:
+    shown = serializers.CreatedTokenSerializer(token, context={"secret": secret})
+    return Response(shown.data, status=201)
+
+
+class Me(APIView):
+    @extend_schema(responses=serializers.UserSerializer)
+    def get(self, request: Request) -> Response:
+        """The calling user."""
+        return Response(serializers.UserSerializer(caller(request)).data)
+
+
+class MyPassword(APIView):
+    @extend_schema(request=serializers.PasswordSerializer, responses={204: None})
+    def put(self, request: Request) -> Response:
+        """Sets the caller's password, and signs their other browsers out."""
+        user, given = caller(request), _validated(serializers.PasswordSerializer, request)
+        if user.has_usable_password() and not user.check_password(given["current"]):
+            raise Refusal("The current password is wrong.", code="wrong_password", status=403)
+        actions.set_password(user, given["new"])
+        if isinstance(request.successful_authenticator, SessionAuthentication):
+            update_session_auth_hash(request, user)
+        return Response(status=204)
+
+
+class Login(APIView):
+    authentication_classes = []
+    permission_classes = [AllowAny]
+
+    @extend_schema(
+        request=serializers.LoginSerializer, responses={201: serializers.CreatedTokenSerializer}
+    )
+    def post(self, request: Request) -> Response:
+        """Trades a name and a password for a new API token."""
+        given = _validated(serializers.LoginSerializer, request)
+        user = authenticate(request, username=given["username"], password=given["password"])
+        if user is None:
+            raise Refusal("The name or the password is wrong.", code="wrong_password", status=403)
+        return _created(*actions.create_token(user, given["name"]))
+
+
+class Tokens(mixins.ListModelMixin, mixins.DestroyModelMixin, GenericViewSet[ApiToken]):
+    """The caller's personal API tokens. Deleting one revokes it."""
+
+    queryset = ApiToken.objects.none()
+    serializer_class = serializers.TokenSerializer
+
+    def get_queryset(self) -> QuerySet[ApiToken]:
+        return caller(self.request).tokens.all()
+
+    @extend_schema(responses={201: serializers.CreatedTokenSerializer})
+    def create(self, request: Request) -> Response:
+        given = _validated(serializers.TokenSerializer, request)
+        return _created(*actions.create_token(caller(request), **given))
+
+    def perform_destroy(self, instance: ApiToken) -> None:
+        actions.revoke_token(instance)
+
+
+class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, GenericViewSet[User]):
+    """Accounts, for admins. An account is closed (`is_active`), never deleted."""
+
+    queryset = User.objects.all()
+    serializer_class = serializers.UserSerializer
+    permission_classes = [IsAdmin]
+    lookup_field = "username"
+    lookup_value_regex = "[^/]+"
+
+    def get_object(self) -> User:
+        return queries.user_named(self.kwargs["username"])
+
+    @extend_schema(request=serializers.NewUserSerializer, responses={201: serializer_class})
+    def create(self, request: Request) -> Response:
+        user = actions.add_user(**_validated(serializers.NewUserSerializer, request))
+        return Response(self.get_serializer(user).data, status=201)
+
+    def partial_update(self, request: Request, username: str) -> Response:
+        user = self.get_object()
+        actions.update_user(user, **_validated(serializers.UserSerializer, request))
+        return Response(self.get_serializer(user).data)
+
+    @extend_schema(request=None, responses={201: serializers.LinkSerializer})
+    @action(detail=True, methods=["post"], url_path="sign-in-link")
+    def sign_in_link(self, request: Request, username: str) -> Response:
+        """A link that signs this user in once."""
+        link = actions.create_sign_in_link(self.get_object())
+        return Response({"url": request.build_absolute_uri(link)}, status=201)
+
+
+_router = SimpleRouter()
+_router.register("tokens", Tokens, basename="api-token")
+_router.register("users", Users, basename="api-user")
+
+urlpatterns = [
+    path("login/", Login.as_view()),
+    path("me/", Me.as_view()),
+    path("me/password/", MyPassword.as_view()),
+    *_router.urls,
+]

@@ -1,0 +1,57 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from portal.accounts.models import ApiToken, User
+
+
+def _password(**options: Any) -> serializers.CharField:
+    return serializers.CharField(max_length=1000, trim_whitespace=False, write_only=True, **options)
+
+
+class UserSerializer(serializers.ModelSerializer[User]):
+    has_password = serializers.BooleanField(source="has_usable_password", read_only=True)
+
+    class Meta:
+        model = User
+        fields = ["username", "email", "is_admin", "is_active", "has_password", "created"]
+        read_only_fields = ["username", "created"]
+
+
+class NewUserSerializer(serializers.Serializer[None]):
+    username = serializers.CharField()
+    email = serializers.EmailField(max_length=254, allow_blank=True, default="")
+    is_admin = serializers.BooleanField(default=False)
+    password = _password(required=False)
+
+
+class PasswordSerializer(serializers.Serializer[None]):
+    current = _password(default="", help_text="Needed once the account has a password.")
+    new = _password()
+
+
+class LoginSerializer(serializers.Serializer[None]):
+    username = serializers.CharField()
+    password = _password()
+    name = serializers.CharField(max_length=100, default="roost login", help_text="For the token.")
+
+
+class LinkSerializer(serializers.Serializer[Any]):
+    url = serializers.URLField()
+
+
+class TokenSerializer(serializers.ModelSerializer[ApiToken]):
+    class Meta:
+        model = ApiToken
+        fields = ["id", "name", "created", "expires"]
+        read_only_fields = ["created"]
+
+
+class CreatedTokenSerializer(TokenSerializer):
+    token = serializers.SerializerMethodField(help_text="The secret. It is shown only this once.")
+
+    class Meta(TokenSerializer.Meta):
+        fields = [*TokenSerializer.Meta.fields, "token"]
+
+    def get_token(self, _token: ApiToken) -> str:
+        return str(self.context["secret"])

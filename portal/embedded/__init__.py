@@ -1,0 +1,1 @@
+"""`roost up`: the whole portal in one process, with an agent beside it."""

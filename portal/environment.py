@@ -1,0 +1,51 @@
+"""Reads ROOST_* variables, and refuses a bad value by its name. An empty one counts as unset."""
+
+import logging
+import math
+import os
+import zoneinfo
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import environ
+
+from portal.refusals import Refusal
+
+T = TypeVar("T")
+
+
+def read(name: str, default: T, parse: Callable[[str], T], expected: str) -> T:
+    text = os.environ.get(name, "").strip()
+    try:
+        return parse(text) if text else default
+    except (ValueError, LookupError):
+        # The value stays out of the message: it may hold a password.
+        raise Refusal(f"The variable {name} must be {expected}.") from None
+
+
+def positive_number(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def origin(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/"):
+        raise ValueError(text)
+    return f"{parts.scheme}://{parts.netloc.lower()}"
+
+
+def postgresql(text: str) -> dict[str, Any]:
+    if urlsplit(text).scheme not in ("postgres", "postgresql"):
+        raise ValueError(text)
+    return {**environ.Env.db_url_config(text), "CONN_HEALTH_CHECKS": True}
+
+
+def log_level(text: str) -> int:
+    return logging.getLevelNamesMapping()[text.upper()]
+
+
+def time_zone(text: str) -> str:
+    return zoneinfo.ZoneInfo(text).key

@@ -1,0 +1,46 @@
+"""The commands that run a portal. They alone import it, and only once they run."""
+
+import sys
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.option(
+    "--data",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="DIR",
+    help="Where the portal keeps everything. [default: ROOST_DATA, or the account's data folder]",
+)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="0 takes any free port.",
+)
+@click.option("--no-agent", is_flag=True, help="Run no jobs on this machine.")
+def up(data: Path | None, host: str, port: int, no_agent: bool) -> None:
+    """Start a portal, and an agent on this machine."""
+    from portal.embedded.up import run
+    from portal.refusals import Refusal
+
+    try:
+        run(data, host, port, with_agent=not no_agent)
+    except Refusal as refusal:
+        click.echo(refusal.message, err=True)
+        sys.exit(2)
+
+
+@click.command(
+    context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False},
+    add_help_option=False,
+)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="COMMAND")
+def manage(arguments: tuple[str, ...]) -> None:
+    """Administer the portal whose data is on this machine."""
+    from portal.manage import run
+
+    run(["roost manage", *arguments])
