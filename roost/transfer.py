@@ -257,7 +257,7 @@ class Blobs:
     ) -> None:
         """Each blob appears at `place(sha256)` only when whole and verified.
 
-        Until then a large one grows beside it as NAME.part, where a later call finds it.
+        Until then a large one grows beside it as SHA256.part, where a later call finds it.
         """
         sizes = dict(wanted)
         meter = _Meter(sum(sizes.values()), progress)
@@ -280,13 +280,13 @@ class Blobs:
             if hashlib.sha256(content).hexdigest() != sha256:
                 raise _corrupt(target)
             with using_file(target, "write"):
-                partial = _partial(target)
+                partial = _partial(target, sha256)
                 partial.write_bytes(content)
                 os.replace(partial, target)
 
     def _fetch_large(self, sha256: str, size: int, target: Path, meter: _Meter) -> None:
         with using_file(target, "write"):
-            partial = _partial(target)
+            partial = _partial(target, sha256)
             # What an earlier call left may be at fault, so that gets a second try from the start.
             for _ in range(2 if partial.exists() else 1):
                 if self._fetch_rest(sha256, size, partial, meter) == sha256:
@@ -327,9 +327,9 @@ def _read_whole(file: LocalFile) -> bytes:
     return content
 
 
-def _partial(target: Path) -> Path:
+def _partial(target: Path, sha256: str) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f"{target.name}.part")
+    return target.with_name(f"{sha256}.part")
 
 
 def _changed(path: Path) -> TransferError:

@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from tempfile import SpooledTemporaryFile
+from typing import IO, BinaryIO, Protocol
 
 from django.conf import settings
 from django.db import OperationalError
@@ -15,6 +16,7 @@ from portal.refusals import Refusal
 
 # Left free, so that the database can still record jobs when uploads have filled the disk.
 RESERVE_BYTES = 128 * 2**20
+_SPOOL_BYTES = 2**20
 
 
 class Store(Protocol):
@@ -61,6 +63,11 @@ def incoming() -> Path:
         directory.mkdir(exist_ok=True)
         sync_directory(directory.parent.parent)
     return directory
+
+
+def spool() -> IO[bytes]:
+    """A scratch file, in memory while it is small. The system's /tmp may be memory too."""
+    return SpooledTemporaryFile(_SPOOL_BYTES, dir=str(incoming()))
 
 
 def sync_file(path: Path) -> None:

@@ -5,7 +5,6 @@ import io
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from tempfile import SpooledTemporaryFile
 from typing import ParamSpec, TypeVar
 
 from django.contrib.auth.middleware import AuthenticationMiddleware
@@ -21,7 +20,7 @@ from portal.db import in_thread
 from portal.refusals import Refusal
 from portal.storage import blobs, bulk, intake, ranges, uploads
 from portal.storage.exchange import Application, Exchange, Interrupted, Receive, Scope, Send
-from portal.storage.store import check_room, incoming, reporting_full_disk
+from portal.storage.store import check_room, reporting_full_disk, spool
 from portal.storage.streaming import one_more_download
 from roost import blob_protocol as wire
 
@@ -30,7 +29,6 @@ T = TypeVar("T")
 Authenticate = Callable[[Scope], Awaitable[str | None]]
 MayRead = Callable[[str, list[str]], Awaitable[bool]]
 
-_SPOOL_BYTES = 256 * 2**10
 _ROWS_PER_QUERY = 128
 _MAX_PACK_BODY = wire.PACK_PREFIX_BYTES + wire.MAX_JSON_BYTES + wire.MAX_PACK_BYTES
 
@@ -64,10 +62,7 @@ class _Call:
     async def pack(self) -> None:
         length = self.exchange.length(_MAX_PACK_BODY)
         await _on_disk_thread(check_room, 2 * length, "these files")
-        with (
-            reporting_full_disk("these files"),
-            SpooledTemporaryFile(_SPOOL_BYTES, dir=incoming()) as body,
-        ):
+        with reporting_full_disk("these files"), spool() as body:
             async for piece in self.exchange.body():
                 await _on_disk_thread(body.write, piece)
             body.seek(0)

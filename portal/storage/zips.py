@@ -6,14 +6,12 @@ import stat
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
-from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple, cast
 
 from portal.storage import blobs
-from portal.storage.store import incoming
+from portal.storage.store import spool
 
 _ENTRIES_PER_QUERY = 128
-_SPOOL_BYTES = 2**20
 _DOS_DIRECTORY = 0x10
 
 
@@ -28,44 +26,44 @@ class ZipEntry(NamedTuple):
 class _Outbox:
     """Where zipfile writes. It cannot seek here, so it puts each checksum after its member."""
 
-    def __init__(self, spool: IO[bytes]) -> None:
-        self._spool = spool
-        self.write, self.flush = spool.write, spool.flush
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.write, self.flush = file.write, file.flush
 
     def take(self) -> Iterator[bytes]:
-        self._spool.seek(0)
-        while chunk := self._spool.read(blobs.READ_BYTES):
+        self._file.seek(0)
+        while chunk := self._file.read(blobs.READ_BYTES):
             yield chunk
-        self._spool.seek(0)
-        self._spool.truncate()
+        self._file.seek(0)
+        self._file.truncate()
 
     def take_if_full(self) -> Iterable[bytes]:
-        return self.take() if self._spool.tell() >= blobs.READ_BYTES else ()
+        return self.take() if self._file.tell() >= blobs.READ_BYTES else ()
 
 
 class _Index:
     """Stands in for ZipFile.filelist, which would keep an object for every member until the end."""
 
-    def __init__(self, spool: IO[bytes]) -> None:
-        self._spool = spool
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
         self._count = 0
 
     def append(self, member: zipfile.ZipInfo) -> None:
-        pickle.dump(member, self._spool)
+        pickle.dump(member, self._file)
         self._count += 1
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[zipfile.ZipInfo]:
-        self._spool.seek(0)
-        return (pickle.load(self._spool) for _ in range(self._count))
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._count))
 
 
 def stream(entries: Iterable[ZipEntry]) -> Iterator[bytes]:
     """Members are stored, not compressed: the portal's CPU is scarcer than a lab's network."""
     moment = time.localtime()[:6]
-    with _spool() as pending, _spool() as index:
+    with spool() as pending, spool() as index:
         outbox = _Outbox(pending)
         with zipfile.ZipFile(cast(IO[bytes], outbox), "w") as archive:
             archive.filelist = cast(list[zipfile.ZipInfo], _Index(index))
@@ -81,10 +79,6 @@ def stream(entries: Iterable[ZipEntry]) -> Iterator[bytes]:
                 archive.NameToInfo.clear()
                 yield from outbox.take_if_full()
         yield from outbox.take()
-
-
-def _spool() -> IO[bytes]:
-    return SpooledTemporaryFile(_SPOOL_BYTES, dir=incoming())
 
 
 def _with_contents(entries: Iterable[ZipEntry]) -> Iterator[tuple[ZipEntry, Iterable[bytes]]]:
