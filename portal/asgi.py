@@ -5,6 +5,7 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
+from a2wsgi import WSGIMiddleware
 from django.core.wsgi import get_wsgi_application
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
@@ -14,7 +15,8 @@ from channels.routing import URLRouter  # noqa: E402
 from django.urls import re_path  # noqa: E402
 
 from portal.accounts import sockets  # noqa: E402
-from portal.wsgi_bridge import Bridge  # noqa: E402
+from portal.storage import transfer  # noqa: E402
+from portal.storage.streaming import streamed  # noqa: E402
 
 
 def _part(module: str, name: str) -> Any:
@@ -26,9 +28,10 @@ def _part(module: str, name: str) -> Any:
         return None
 
 
-_site = Bridge(_django)
+# Django's WSGI handler on threads costs half as much as its ASGI handler.
+_threads: Any = WSGIMiddleware(_django, workers=16)  # type: ignore[arg-type]
+_site = streamed(_threads)
 _agents = _part("portal.dispatch.endpoints", "application") or _site
-_blobs = _part("portal.storage.transfer", "for_users") or _site
 _live = _part("portal.live.routing", "websocket_urlpatterns") or []
 _unknown: Any = re_path("", sockets.refuse)  # type: ignore[arg-type]
 _browsers = sockets.for_signed_in_users(URLRouter([*_live, _unknown]))
@@ -42,7 +45,7 @@ async def application(scope: Any, receive: Any, send: Any) -> None:
     elif scope["type"] == "websocket":
         await _browsers(scope, receive, send)
     elif scope["path"].startswith("/api/v1/blobs"):
-        await _blobs(scope, receive, send)
+        await transfer.for_users(scope, receive, send)
     else:
         await _site(scope, receive, send)
 

@@ -1,0 +1,136 @@
+import pytest
+from django.db import connection
+
+from portal.accounts.models import User
+from portal.jobs import invariants
+from tests import programs
+from tests.e2e import browsers
+from tests.e2e.harness import Pool
+
+_DATABASE_FIXTURES = {"db", "transactional_db"}
+
+
+def pytest_configure(config):
+    for marker in (
+        "postgres: also runs on PostgreSQL, as every test with a database in this process does",
+        "breaks_invariants: leaves the database inconsistent on purpose",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+def _uses_database(test):
+    return test.get_closest_marker("django_db") or _DATABASE_FIXTURES & set(test.fixturenames)
+
+
+def pytest_itemcollected(item):
+    if _uses_database(item):
+        item.add_marker("postgres")
+
+
+# The database of this process
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    yield
+    # The portal's threads keep their connections, and PostgreSQL drops no database in use.
+    if connection.vendor == "postgresql":
+        with django_db_blocker.unblock(), connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity"
+                " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+            )
+
+
+@pytest.fixture(autouse=True)
+def _invariants_hold(request):
+    test = request.node
+    checked = _uses_database(test) and not test.get_closest_marker("breaks_invariants")
+    if checked:
+        request.getfixturevalue("db")  # so that the database is emptied after the check
+    yield
+    if checked:
+        assert invariants.check() == []
+
+
+@pytest.fixture
+def alice(db):
+    return User.objects.create(username="alice", password="!")
+
+
+@pytest.fixture
+def bob(db):
+    return User.objects.create(username="bob", password="!")
+
+
+@pytest.fixture
+def admin(db):
+    return User.objects.create(username="admin", password="!", is_admin=True)
+
+
+# Real processes
+
+
+@pytest.fixture(scope="session")
+def pool_template():
+    with Pool() as template:
+        template.prepare()
+        yield template
+
+
+@pytest.fixture
+def bare_pool():
+    """No data folder yet, as before a first start."""
+    with Pool() as pool:
+        yield pool
+
+
+@pytest.fixture
+def unstarted_pool(pool_template):
+    """For a test that calls `start_portal` with options of its own."""
+    with Pool(pool_template) as pool:
+        yield pool
+
+
+@pytest.fixture
+def pool(unstarted_pool):
+    """A running portal with the user "admin", and no machines."""
+    unstarted_pool.start_portal()
+    return unstarted_pool
+
+
+@pytest.fixture(scope="module")
+def shared_pool(pool_template):
+    """As `pool`, but one for all the tests of a file."""
+    with Pool(pool_template) as pool:
+        pool.start_portal()
+        yield pool
+
+
+# The browser
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """One for a file, not a session: while Playwright runs, it owns this thread's event loop."""
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = programs.require("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=30_000)
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+        with playwright.chromium.launch(executable_path=chromium, args=browsers.FLAGS) as browser:
+            yield browser
+
+
+@pytest.fixture
+def new_page(browser):
+    pages = browsers.Pages(browser)
+    yield pages
+    pages.close()
+
+
+@pytest.fixture
+def page(new_page):
+    """Ask for it after `pool`, so that the page closes before its portal stops."""
+    return new_page()
