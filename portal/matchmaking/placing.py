@@ -1,0 +1,248 @@
+"""One match pass: gives waiting jobs, in their turn, the room that there is."""
+
+import math
+from bisect import insort
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from . import starvation
+from .filters import judge
+from .gates import closed_gate, cores_allowed, note_start
+from .lanes import Lane, Run
+from .machines import Hold, Slot
+from .pool import Clock, Pool, Seat, seat_of
+from .sizes import Request
+from .turns import Turns
+
+SHORT_SECONDS = 0.2  # below this, the round trip to the portal would leave cores idle
+AHEAD_PER_CORE = 4
+_MAX_PASSED = 16
+
+
+class Placed(NamedTuple):
+    holds: list[Hold]
+    wake_at: float  # when time alone may let another job start
+
+
+def match(pool: Pool, clock: Clock) -> Placed:
+    return _Pass(pool, clock).run()
+
+
+def _fullest_last(slots: Sequence[Slot]) -> list[Slot]:
+    """Taken from the end: filling the fullest first keeps whole machines free for large jobs."""
+    return sorted(reversed(slots), key=lambda slot: -slot.cpus)
+
+
+class _Pass:
+    def __init__(self, pool: Pool, clock: Clock) -> None:
+        self.pool, self.clock, self.now = pool, clock, clock.now
+        self.holds: list[Hold] = []
+        self.wake_at = math.inf
+        self.served: dict[Lane, None] = {}
+        self.passed: list[Lane] = []  # their turn came, and their first job found no room
+
+    def run(self) -> Placed:
+        pool = self.pool
+        changed, pool.changed_slots = list(pool.changed_slots), {}
+        if pool.seats:
+            self._serve_reservations(changed)
+            self._serve_favourites(list(pool.open_slots) if pool.fresh_lanes else changed)
+            self._serve(pool.seats, [slot for slot in changed if slot.has_room], pool.fresh_lanes)
+            self._claim_ahead(dict.fromkeys([*changed, *(hold.slot for hold in self.holds)]))
+        for lane in self.served:
+            if not lane.count:
+                pool.close(lane)
+        if any(slot.machine.ready_at() <= self.now for slot in pool.changed_slots):
+            self.wake_at = self.now  # a reservation ended, and others may use its room
+        return Placed(self.holds, self.wake_at)
+
+    def _serve_reservations(self, changed: list[Slot]) -> None:
+        for slot in changed:
+            if not slot.reservation:
+                continue
+            lane = slot.reservation.lane
+            if not lane.count or self._gated(lane) or not starvation.could_run(lane, slot, self.now):
+                self.pool.unreserve(slot)
+            elif self._try(lane, slot) or not slot.holds:
+                self.pool.unreserve(slot)
+
+    def _serve_favourites(self, slots: list[Slot]) -> None:
+        """A machine with a RANK takes the jobs that it likes better before the others."""
+        for slot in slots:
+            if not slot.ranks or not slot.has_room:
+                continue
+            levels: dict[float, dict[Seat, list[Lane]]] = {}
+            for lane in self.pool.lanes():
+                verdict = judge(lane.waiter.terms.shape, slot, self.now)
+                if lane.count and not verdict.objection:
+                    seats = levels.setdefault(verdict.machine_rank, {})
+                    seats.setdefault(seat_of(lane.waiter), []).append(lane)
+            for rank in sorted(levels, reverse=True)[:-1]:
+                self._serve(levels[rank], [slot], set())
+        self.passed.clear()
+
+    def _serve(self, seats: Mapping[Seat, list[Lane]], slots: list[Slot], fresh: set[Lane]) -> None:
+        """Tries the `fresh` lanes on every open slot, and the others on `slots`."""
+        slots = _fullest_last(slots)
+        everywhere = _fullest_last(list(self.pool.open_slots)) if fresh else []
+        candidates: dict[Lane, list[Slot]] = {}
+        turns = Turns(seats, self.now)
+        for lane in turns:
+            for listed in (slots, everywhere):
+                while listed and not listed[-1].has_room:
+                    listed.pop()
+            if not slots and not (fresh and everywhere):
+                break
+            if not lane.count or not (slots or lane in fresh) or self._gated(lane):
+                continue
+            if lane not in candidates:
+                candidates[lane] = self._by_rank(lane, everywhere if lane in fresh else slots)
+            if self._place(lane, candidates[lane]):
+                turns.again(lane)
+                continue
+            # Under a cap, a job may have been left out for its cores rather than for room.
+            if cores_allowed(lane.waiter) == math.inf:
+                fresh.discard(lane)
+            else:
+                self.pool.fresh_lanes.add(lane)
+            if len(self.passed) < _MAX_PASSED and self._wants_open_slot(lane, slots or everywhere):
+                self.passed.append(lane)
+
+    def _wants_open_slot(self, lane: Lane, slots: list[Slot]) -> bool:
+        return any(starvation.could_run(lane, slot, self.now) for slot in slots[-50:])
+
+    def _gated(self, lane: Lane) -> bool:
+        gate = closed_gate(self.pool, lane.waiter, 1, self.clock)
+        if gate:
+            self.pool.fresh_lanes.add(lane)  # it has missed its look at the changed slots
+            self.wake_at = min(self.wake_at, gate.opens_at)
+        return gate is not None
+
+    def _by_rank(self, lane: Lane, slots: list[Slot]) -> list[Slot]:
+        shape = lane.waiter.terms.shape
+        if not shape.ranks:
+            return slots.copy()
+        roomy = (slot for slot in slots if slot.has_room)
+        return sorted(roomy, key=lambda slot: judge(shape, slot, self.now).rank)
+
+    def _place(self, lane: Lane, slots: list[Slot]) -> bool:
+        """A slot that refuses a lane is dropped: within a pass, its room only shrinks."""
+        shape = lane.waiter.terms.shape
+        while slots:
+            slot = slots[-1]
+            if slot.cpus > 0 and self._try(lane, slot):
+                if shape.ranks and slot.view(shape).reads_use:
+                    insort(slots, slots.pop(), key=lambda each: judge(shape, each, self.now).rank)
+                return True
+            slots.pop()
+        return False
+
+    def _try(self, lane: Lane, slot: Slot) -> bool:
+        shape = lane.waiter.terms.shape
+        if not slot.has_room or (verdict := judge(shape, slot, self.now)).objection:
+            return False
+        found = self._within(lane, slot)
+        if found is None or not self._takes_more(lane, slot):
+            return False
+        run, request = found
+        for other in self.passed if run is lane.head else (*self.passed, lane):
+            starvation.overtake(self.pool, other, slot, self.now)
+        kept_for_it = slot.reservation and slot.reservation.lane is lane and run is lane.head
+        if not kept_for_it and not starvation.admits(slot, lane, self.now):
+            self.wake_at = min(self.wake_at, self.now + 1)
+            return False
+        self._take(lane, run, request, slot, verdict.machine_rank)
+        return True
+
+    def _within(self, lane: Lane, slot: Slot) -> tuple[Run, Request] | None:
+        """The lane's first job for which the slot has room now."""
+        allowed = cores_allowed(lane.waiter)
+        if slot.static and slot.total.cpus > allowed:
+            return None
+        cpus = min(slot.cpus, allowed)
+        run = lane.first_within(cpus, slot.memory_mb, slot.disk_kb)
+        request = run and (run.request.on(slot.ad()) if run.request.flexible else run.request)
+        if (
+            not run
+            or not request
+            or request.cpus > cpus
+            or request.memory_mb > slot.memory_mb
+            or request.disk_kb > slot.disk_kb
+            or not slot.has_extras(request, lane.waiter.terms.shape)
+        ):
+            return None
+        return run, request
+
+    def _takes_more(self, lane: Lane, slot: Slot) -> bool:
+        machine, limit = slot.machine, lane.waiter.terms.max_per_machine
+        if machine.full or (limit and lane.waiter.batch.line.on_machine[machine.id] >= limit):
+            return False
+        if (ready := machine.ready_at()) > self.now:
+            self.pool.changed_slots[slot] = None
+            self.wake_at = min(self.wake_at, ready)
+            return False
+        return True
+
+    def _take(
+        self, lane: Lane, run: Run, request: Request, slot: Slot, rank: float, ahead: bool = False
+    ) -> None:
+        waiter, now = lane.waiter, self.now
+        if run is lane.head:
+            lane.overtaken = 0
+            reserved = self.pool.reserved.get(lane, [])
+            if reserved and (slot in reserved or len(reserved) >= lane.count):
+                self.pool.unreserve(slot if slot in reserved else reserved[-1])
+        size, devices = slot.share_for(request, waiter.terms.shape)
+        hold = Hold(slot, slot.free_number(), size, devices, waiter, lane.take(run), now, ahead, rank)
+        self.pool.take(hold, now)
+        slot.machine.pace.start(now)
+        note_start(self.pool, waiter, now)
+        for account in waiter.accounts:
+            account.newcomer, account.served = False, now
+        self.holds.append(hold)
+        self.served[lane] = None
+
+    def _claim_ahead(self, slots: Mapping[Slot, None]) -> None:
+        """Short jobs queue on a full machine, for as long as no other kind has its turn there."""
+        for slot in slots:
+            machine = slot.machine
+            throttled = machine.advert.max_jobs is not None or machine.pace.count or machine.full
+            if slot.has_room or slot.static or slot.reservation or slot.ranks or throttled:
+                continue
+            if machine.ready_at() > self.now or not self._runs_short_jobs(slot):
+                continue
+            turns = Turns(self.pool.seats, self.now)
+            for lane in turns:
+                if not lane.count or not starvation.could_run(lane, slot, self.now):
+                    continue
+                if closed_gate(self.pool, lane.waiter, 1, self.clock):
+                    continue
+                if -slot.cpus >= AHEAD_PER_CORE * slot.total.cpus or not _may_go_ahead(lane, slot):
+                    break
+                self._take(lane, lane.head, lane.head.request, slot, 0, ahead=True)
+                turns.again(lane)
+
+    def _runs_short_jobs(self, slot: Slot) -> bool:
+        """Whether a claim ahead would soon get a core there."""
+        batches = {hold.waiter.batch for hold in slot.holds.values()}
+        oldest = next(iter(slot.holds.values()), None)
+        return (
+            oldest is not None
+            and self.now - oldest.since < 10 * SHORT_SECONDS
+            and all(_is_short(batch.typical_seconds) for batch in batches)
+        )
+
+
+def _is_short(seconds: float | None) -> bool:
+    return seconds is not None and seconds < SHORT_SECONDS
+
+
+def _may_go_ahead(lane: Lane, slot: Slot) -> bool:
+    waiter, request = lane.waiter, lane.head.request
+    return (
+        _is_short(waiter.batch.typical_seconds)
+        and lane.count > slot.total.cpus  # the last ones go to whichever machine is free first
+        and not (waiter.terms.restricted or request.extras or request.flexible)
+        and cores_allowed(waiter) == math.inf
+        and not slot.view(waiter.terms.shape).reads_use
+    )

@@ -1,0 +1,55 @@
+"""Keeps room for a large job that small ones keep overtaking."""
+
+from .filters import judge
+from .lanes import Lane
+from .machines import Slot
+from .pool import Pool
+
+MIN_OVERTAKINGS = 4
+PATIENCE_SECONDS = 30
+_SLOTS_FOR_A_FURTHER_RESERVATION = 20
+
+
+def could_run(lane: Lane, slot: Slot, now: float) -> bool:
+    """Whether the lane's first job would run there, if the slot were empty."""
+    shape = lane.waiter.terms.shape
+    return (
+        slot.could_hold(lane.head.request, shape)
+        and judge(shape, slot, now, empty=True).objection is None
+    )
+
+
+def overtake(pool: Pool, passed: Lane, slot: Slot, now: float) -> None:
+    """A job is about to take room that `passed`, whose turn came first, is too large for."""
+    if slot.static or slot.reservation or not passed.count or not could_run(passed, slot, now):
+        return
+    limit = passed.waiter.terms.max_per_machine
+    if limit and passed.waiter.batch.line.on_machine[slot.machine.id] >= limit:
+        return
+    if not passed.overtaken:
+        passed.first_overtaken = now
+    passed.overtaken += 1
+    patient = passed.overtaken <= MIN_OVERTAKINGS and now - passed.first_overtaken < PATIENCE_SECONDS
+    wanted = min(passed.count, 1 + len(pool.machines) // _SLOTS_FOR_A_FURTHER_RESERVATION)
+    if not patient and len(pool.reserved.get(passed, ())) < wanted:
+        pool.reserve(slot, passed, now)
+
+
+def admits(slot: Slot, lane: Lane, now: float) -> bool:
+    """Whether a reserved slot may take a job other than the one that it is kept for."""
+    if slot.reservation is None:
+        return True
+    kept_for, since = slot.reservation
+    if any(hold.evicting for hold in slot.holds.values()):
+        return False
+    # The reservation holds up no user's first job. That can delay it once for each user.
+    owner = lane.waiter.batch.owner
+    if owner.newcomer and owner is not kept_for.waiter.batch.owner and owner.served < since:
+        return True
+    # A job that has run for long will likely go on for as long, so short ones fit in beside it.
+    typical = lane.waiter.batch.typical_seconds
+    if typical is None or not kept_for.count:
+        return False
+    old = [h.size for h in slot.holds.values() if h.since < since and now - h.since > 4 * typical + 1]
+    wanted = kept_for.head.request
+    return any(sum(size[i] for size in old) + wanted[i] > slot.total[i] for i in (0, 1, 2))
