@@ -167,7 +167,7 @@ def routes(prefix: str, authenticate: Authenticate, may_read: MayRead) -> Applic
 
 def _user_holder(scope: Scope) -> str | None:
     """Asks the API's own authenticators, with a request that has no body."""
-    headers = [header for header in scope["headers"] if header[0] != b"content-type"]
+    headers = [header for header in scope["headers"] if not header[0].startswith(b"content-")]
     request = ASGIRequest({**scope, "headers": headers}, io.BytesIO())
     SessionMiddleware(lambda _: HttpResponse()).process_request(request)
     AuthenticationMiddleware(lambda _: HttpResponse()).process_request(request)

@@ -194,9 +194,9 @@ def sweep() -> None:
         with suppress(Refusal):  # it has just come back to life, or gone
             cancel(upload.holder, upload.id)
     oldest = time.time() - KEEP_UNFINISHED.total_seconds()
-    for path in incoming().glob("*.scratch"):
+    for path in incoming().iterdir():
         with suppress(FileNotFoundError):
-            if path.stat().st_mtime < oldest:
+            if path.stat().st_mtime < oldest and not Upload.objects.filter(id=path.stem).exists():
                 path.unlink()
 
 
