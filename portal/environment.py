@@ -19,7 +19,7 @@ def read(name: str, default: T, parse: Callable[[str], T], expected: str) -> T:
     text = os.environ.get(name, "").strip()
     try:
         return parse(text) if text else default
-    except (ValueError, LookupError):
+    except (ValueError, LookupError, OSError):
         # The value stays out of the message: it may hold a password.
         raise Refusal(f"The variable {name} must be {expected}.") from None
 

@@ -4,6 +4,7 @@ import os
 import sys
 
 from django.core.management import execute_from_command_line
+from django.db import OperationalError
 
 from portal.data_folder import DataFolder
 from portal.refusals import Refusal
@@ -17,4 +18,7 @@ def run(argv: list[str]) -> None:
         execute_from_command_line(argv)
     except Refusal as refusal:
         print(refusal.message, file=sys.stderr)
+        sys.exit(2)
+    except OperationalError as error:
+        print(f"Cannot use the database: {str(error).strip()}", file=sys.stderr)
         sys.exit(2)

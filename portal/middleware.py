@@ -1,8 +1,11 @@
-"""Headers that every page carries."""
+"""What holds for every request that reaches Django."""
 
 from collections.abc import Callable
 
-from django.http import HttpRequest, HttpResponseBase
+from django.conf import settings
+from django.http import HttpRequest, HttpResponseBase, JsonResponse
+
+from portal.refusals import Refusal
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
 
@@ -19,3 +22,25 @@ def content_security_policy(get_response: Handler) -> Handler:
         return response
 
     return add_header
+
+
+def refuse_unreadable(get_response: Handler) -> Handler:
+    """Turns a request away by its head alone, before anything reads its body."""
+
+    def check(request: HttpRequest) -> HttpResponseBase:
+        if refusal := _fault(request):
+            return JsonResponse(refusal.as_json(), status=refusal.status)
+        return get_response(request)
+
+    return check
+
+
+def _fault(request: HttpRequest) -> Refusal | None:
+    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+    if int(request.META.get("CONTENT_LENGTH") or 0) > limit:
+        return Refusal(f"A request may have at most {limit // 2**20} MiB.", "too_large", 413)
+    if "HTTP_TRANSFER_ENCODING" in request.META:  # Django would take its body for empty
+        return Refusal("Send the body with a Content-Length.", "length_required", 411)
+    if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+        return Refusal("An address cannot hold a NUL character.", "invalid")  # nor can PostgreSQL
+    return None

@@ -12,4 +12,11 @@ api: list[URLPattern | URLResolver] = [
 urlpatterns = [
     path("healthz", healthz),
     path("api/v1/", include(api)),
+    path("", include("portal.accounts.urls")),
+    path("", include("portal.jobs.urls")),
 ]
+
+handler400 = "portal.pages.errors.bad_request"
+handler403 = "portal.pages.errors.forbidden"
+handler404 = "portal.pages.errors.not_found"
+handler500 = "portal.pages.errors.server_error"

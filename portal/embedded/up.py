@@ -1,8 +1,10 @@
 """Takes the data folder and the port, and only then loads Django, which reads both."""
 
 import errno
+import ipaddress
 import os
 import socket
+import sys
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -13,6 +15,10 @@ from portal.data_folder import DataFolder
 from portal.refusals import Refusal
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
+_PLAIN_HTTP = (
+    "Passwords, tokens and files cross the network unencrypted. "
+    "Unless you trust it, put the portal behind a proxy that serves HTTPS."
+)
 
 
 def run(data: Path | None, host: str, port: int, *, with_agent: bool) -> None:
@@ -34,6 +40,8 @@ def run(data: Path | None, host: str, port: int, *, with_agent: bool) -> None:
         schema.migrate()
         agent = local_agent.LocalAgent(folder, local_url, accounts_umask) if with_agent else None
         portal = server.PortalServer(agent)
+        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+            print(_PLAIN_HTTP, file=sys.stderr)
         welcome.greet(folder, local_url)
         portal.run([listener])
 

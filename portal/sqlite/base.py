@@ -1,7 +1,8 @@
 """SQLite has one writer, and the others poll for their turn, so a busy thread can starve them.
 
 Here every transaction, and every write outside one, first queues on one lock. Doing that in the
-backend covers Django's own writes too, such as sessions.
+backend covers Django's own writes too, such as sessions. SQLite's own wait remains for other
+processes, and for the moment in which a lone INSERT's returned key is read.
 """
 
 import re
