@@ -1,0 +1,77 @@
+"""The live queue."""
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from msgspec.structs import asdict
+
+from portal.accounts.models import User
+from portal.jobs import queries
+from portal.jobs.notify import Change
+from portal.live.feeds import Part, Regions, Screen
+from portal.pages import query
+from portal.pages.access import visitor
+from portal.pool.models import Machine, Standing
+from roost.records import STATES, QueueRow
+
+ROWS_PER_PAGE = 50
+_TABS = ("", "active", "running", "idle", "held", "failed")
+
+
+class QueueScreen(Screen):
+    template = "jobs/queue.html"
+
+    def __init__(self, asked: QueryDict) -> None:
+        super().__init__(asked)
+        self.state = query.text(asked, "state")
+        self.wanted = queries.BatchFilter(
+            active=self.state == "active",
+            state=self.state if self.state in STATES else "",
+            owner=query.text(asked, "owner"),
+            name=asked.get("name", "").replace("\0", ""),
+            search=query.text(asked, "search"),
+        )
+
+    def follows(self, change: Change) -> bool:
+        return change.kind in ("batch", "pool_order")
+
+    def tabs(self) -> list[tuple[str, str, bool]]:
+        return [
+            (
+                state.title() or "All",
+                query.changed(self.query, state=state or None, after=None),
+                state == self.state,
+            )
+            for state in _TABS
+        ]
+
+    def regions(self, user: User) -> Regions:
+        rows, last = self._rows(user)
+        shared = {"show_owner": user.is_admin}
+        end = Part("pager", "parts/pager.html", query.pager(self.query, last))
+        return {
+            "totals": [Part("queue-totals", "jobs/queue_totals.html", queries.totals(user))],
+            "rows": [
+                Part(f"batch-{row.batch}", "jobs/queue_row.html", {"row": row, **shared})
+                for row in rows
+            ],
+            "end": [end if rows else self._empty()],
+        }
+
+    def _rows(self, user: User) -> tuple[list[QueueRow], int | None]:
+        asked = user, self.wanted, query.number(self.query, "after"), ROWS_PER_PAGE
+        if not self.wanted.name:
+            return queries.queue_rows(*asked)
+        members, last = queries.batch_rows(*asked)
+        return [QueueRow(**asdict(row), batches=1, latest=row.batch) for row in members], last
+
+    def _empty(self) -> Part:
+        context = {
+            "filtered": self.wanted != queries.EVERY_BATCH or "after" in self.query,
+            "has_machines": Machine.objects.exclude(standing=Standing.REVOKED).exists(),
+        }
+        return Part("queue-empty", "jobs/queue_empty.html", context)
+
+
+def page(request: HttpRequest) -> HttpResponse:
+    user = visitor(request)
+    owners = User.objects.order_by("username").values_list("username", flat=True)
+    return QueueScreen(request.GET).page(request, owners=owners if user.is_admin else [])

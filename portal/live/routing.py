@@ -1,0 +1,26 @@
+"""A live page's socket is at the page's own address, under /live."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.urls import path
+
+from portal.jobs.views.batch import BatchScreen
+from portal.jobs.views.job import JobScreen
+from portal.jobs.views.log import LogFeed
+from portal.jobs.views.queue import QueueScreen
+from portal.live.consumers import FeedConsumer
+from portal.live.feeds import Feed
+
+
+def _route(address: str, make_feed: Callable[..., Feed]) -> Any:
+    consumer: Any = FeedConsumer.as_asgi(make_feed=make_feed)
+    return path(f"live/{address}", consumer)
+
+
+websocket_urlpatterns = [
+    _route("queue/", QueueScreen),
+    _route("batches/<int:batch>/", BatchScreen),
+    _route("jobs/<int:batch>.<int:proc>/", JobScreen),
+    _route("jobs/<int:batch>.<int:proc>/log/", LogFeed),
+]

@@ -1,0 +1,1 @@
+"""What every page shares: components, access rules, replies and error pages."""

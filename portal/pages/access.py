@@ -1,0 +1,28 @@
+"""Who is asking for a page. LoginRequiredMiddleware has already turned strangers away."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec
+
+from django.http import HttpRequest, HttpResponse
+
+from portal.accounts.models import User
+from portal.refusals import Refusal
+
+P = ParamSpec("P")
+View = Callable[Concatenate[HttpRequest, P], HttpResponse]
+
+
+def visitor(request: HttpRequest) -> User:
+    assert isinstance(request.user, User)
+    return request.user
+
+
+def for_admins(view: View[P]) -> View[P]:
+    @wraps(view)
+    def guarded(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
+        if not visitor(request).is_admin:
+            raise Refusal("Only an admin may do this.", code="admins_only", status=403)
+        return view(request, *args, **kwargs)
+
+    return guarded

@@ -1,0 +1,92 @@
+// What every page does. Handlers sit on the document, so they also serve rows that arrive later.
+
+import { follow } from "./live.js";
+import { showSelections } from "./selection.js";
+import { rewordTimes } from "./times.js";
+
+const TOAST_MS = 6000;
+const toasts = document.getElementById("toasts");
+
+function onClick(selector, handler) {
+  document.addEventListener("click", (event) => {
+    const element = event.target.closest(selector);
+    if (element) handler(element, event);
+  });
+}
+
+function complain(message) {
+  const toast = Object.assign(document.createElement("div"), { className: "toast error" });
+  toast.append(Object.assign(document.createElement("p"), { textContent: message }));
+  toasts.append(toast);
+  setTimeout(() => toast.remove(), TOAST_MS);
+}
+
+function expireToasts() {
+  for (const toast of toasts.querySelectorAll(".success")) setTimeout(() => toast.remove(), TOAST_MS);
+}
+
+onClick("[data-dismiss]", (button) => button.closest(".toast").remove());
+onClick("[data-open]", (button) => document.getElementById(button.dataset.open).showModal());
+onClick("[data-close]", (button) => button.closest("dialog").close());
+
+onClick("[data-confirm]", (button, event) => {
+  event.preventDefault();
+  const dialog = document.getElementById("confirm");
+  const { form } = button;
+  dialog.querySelector("p").textContent = button.dataset.confirm;
+  dialog.querySelector("[value=yes]").textContent = button.textContent.trim();
+  dialog.returnValue = "";
+  // A live update may have taken the button away meanwhile, and with it the need.
+  dialog.onclose = () => dialog.returnValue && button.isConnected && form.requestSubmit(button);
+  dialog.showModal();
+});
+
+onClick("[data-copy]", async (button) => {
+  const code = button.previousElementSibling;
+  const label = button.querySelector("span");
+  getSelection().selectAllChildren(code);
+  // A page served over plain HTTP has no navigator.clipboard.
+  await (navigator.clipboard?.writeText(code.textContent) ?? document.execCommand("copy"));
+  label.textContent = "Copied";
+  setTimeout(() => (label.textContent = "Copy"), 2000);
+});
+
+onClick("*", (element) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(element);
+});
+
+document.addEventListener("keydown", (event) => {
+  const menu = event.key === "Escape" && document.querySelector(".menu[open]");
+  if (!menu) return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-apply]")) target.form.requestSubmit();
+});
+
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  // A refusal comes as a toast, which htmx would drop for its status.
+  const inDialog = detail.requestConfig.elt.querySelector("[data-refusal]");
+  if (inDialog) {
+    // An open dialog would cover the toast.
+    const reply = new DOMParser().parseFromString(detail.serverResponse, "text/html");
+    inDialog.textContent = reply.querySelector("p")?.textContent;
+    inDialog.hidden = !detail.isError;
+  } else if (detail.xhr.getResponseHeader("HX-Retarget")) detail.shouldSwap = true;
+  else if (detail.isError) complain("The portal met an error. Reload the page and try again.");
+});
+document.addEventListener("htmx:sendError", () => complain("The portal does not answer. Try again."));
+document.addEventListener("htmx:afterSwap", ({ detail }) => {
+  if (detail.target === toasts && detail.xhr.status === 200) {
+    detail.requestConfig.elt.closest("dialog")?.close();
+  }
+  expireToasts();
+});
+
+expireToasts();
+rewordTimes(document);
+showSelections();
+const { live } = document.querySelector("main").dataset;
+if (live) follow(live);
