@@ -19,7 +19,10 @@ class Job(Struct, kw_only=True, frozen=True):
     error: str | None = None
     log: str | None = None
     initialdir: str = ""  # normalised; empty for the job folder
+    directory: str = ""  # the absolute job folder on the submitter's machine, where known
     hold: bool = False
+    custom_attributes: tuple[str, ...] = ()  # the names in `ad` that +Name or MY.Name set
+    requests_cpus: bool = False  # whether RequestCpus is the description's own
     transfer_executable: bool = True
     transfer_input: bool = True
     should_transfer_files: str = "IF_NEEDED"  # or YES, or NO

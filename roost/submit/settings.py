@@ -1,0 +1,241 @@
+"""How commands become a job's fields and the attributes of its ad."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from . import conversions as to
+from . import paths, quoting, resources
+from .commands import COMMANDS, CUSTOM_REQUEST, Command
+from .findings import Mistake, shown
+from .values import Values
+
+Fields = dict[str, Any]
+AdText = dict[str, str]
+
+_UNIVERSES = {"vanilla": "5", "scheduler": "7", "local": "12"}
+_NO_CONTAINERS = "Roost runs no containers. Send the software with transfer_input_files"
+_OTHER_UNIVERSES = {
+    "docker": _NO_CONTAINERS,
+    "container": _NO_CONTAINERS,
+    "java": "Run java from a script",
+    "parallel": "A job runs on one machine. Ask for its cores with request_cpus",
+    "grid": "Run agents on the other system's machines",
+    "vm": "Run an agent inside the virtual machine",
+}
+# The portal keeps these itself.
+RESERVED = frozenset(
+    (
+        *("clusterid", "procid", "owner", "user", "qdate", "jobstatus", "enteredcurrentstatus"),
+        *("numjobstarts", "numjobcompletions", "platformrequirements", "customresources"),
+    )
+)
+DEFAULT_AD = {
+    "Arguments": '""',
+    **dict.fromkeys(("In", "Out", "Err"), '"/dev/null"'),
+    "JobUniverse": "5",
+    "JobPrio": "0",
+    "RequestCpus": "1",
+    "Rank": "0.0",
+}
+
+
+class Setting(NamedTuple):
+    """Some commands that are read together. It must depend on nothing but `Values`."""
+
+    commands: tuple[str, ...]  # it applies if one of them is set; with none, always
+    attributes: tuple[str, ...]  # all that it may write
+    apply: Callable[[Values, Fields, AdText], None]
+
+
+def executable(values: Values) -> str:
+    if values.get("shell"):
+        return "/bin/sh"
+    if program := values.get("executable"):
+        return program
+    values.command = "executable"
+    raise Mistake("no-executable", 'No program is named. Add a line like "executable = run.sh".')
+
+
+def _program(values: Values, fields: Fields, ad: AdText) -> None:
+    fields["executable"] = executable(values)
+    fields["transfer_executable"] = not values.get("shell") and _wanted(values, "executable")
+    ad["Cmd"] = to.string(fields["executable"])
+
+
+def _wanted(values: Values, what: str) -> bool:
+    text = values.get(f"transfer_{what}").lower()
+    return text in ("", "yes") or (text != "no" and to.truth(text))
+
+
+def _arguments(values: Values, fields: Fields, ad: AdText) -> None:
+    line = values.get("shell")
+    words = ["-c", line] if line else quoting.split_arguments(values.get("arguments"))
+    fields["arguments"] = tuple(words)
+    ad["Arguments"] = to.string(quoting.join_arguments(words))
+
+
+def _environment(values: Values, fields: Fields, ad: AdText) -> None:
+    patterns = values.get("getenv")
+    if patterns.lower() == "yes":
+        values.advise("warning", "bad-value", 'This copies nothing. Write "getenv = true".')
+    imported = {}
+    if patterns.lower() not in ("", "false", "0", "no", "yes"):
+        everything = patterns.lower() in ("true", "1")
+        imported = values.context.submitter.imports("*" if everything else patterns)
+    fields["environment"] = imported | quoting.split_environment(values.get("environment"))
+
+
+def _stream(command: str, attribute: str, values: Values, fields: Fields, ad: AdText) -> None:
+    path = values.get(command)
+    if path and path != "/dev/null" and path.upper() != "NUL":
+        fields[command] = path
+        ad[attribute] = to.string(path)
+
+
+def _initialdir(values: Values, fields: Fields, ad: AdText) -> None:
+    path = paths.normalise(paths.forward(values.get("initialdir")))
+    folder = values.directory() and paths.normalise(paths.forward(values.directory()))
+    if folder and f"{path}/".startswith(f"{folder}/"):
+        path = path[len(folder) + 1 :]
+    fields["initialdir"] = path
+    ad["Iwd"] = to.string(paths.normalise(path, folder) or ".")
+
+
+def _universe(values: Values, fields: Fields, ad: AdText) -> None:
+    name = values.get("universe").lower() or "vanilla"
+    if name in _OTHER_UNIVERSES:
+        message = f"The {name} universe is not supported. {_OTHER_UNIVERSES[name]}."
+        values.advise("error", "refused-command", message)
+    elif name not in _UNIVERSES and name not in _UNIVERSES.values():
+        raise Mistake("bad-value", f"{shown(name)} is not one of {', '.join(_UNIVERSES)}.")
+    else:
+        ad["JobUniverse"] = _UNIVERSES.get(name, name)
+
+
+def _batch_name(values: Values, fields: Fields, ad: AdText) -> None:
+    if name := quoting.unquote(values.get("batch_name")):
+        ad["JobBatchName"] = to.string(name)
+
+
+def _flag(command: str, values: Values, fields: Fields, ad: AdText) -> None:
+    fields[command] = to.truth(values.get(command) or "false")
+
+
+def _transfer_input(values: Values, fields: Fields, ad: AdText) -> None:
+    fields["transfer_input"] = _wanted(values, "input")
+
+
+def _transfer_mode(values: Values, fields: Fields, ad: AdText) -> None:
+    when = values.get("when_to_transfer_output").upper()
+    if when not in ("", "NEVER"):
+        ad["WhenToTransferOutput"] = to.string(
+            to.one_of("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")(when)
+        )
+    should = values.get("should_transfer_files").upper()
+    should = should or ("YES" if when == "ON_EXIT_OR_EVICT" else "IF_NEEDED")
+    should = to.one_of("YES", "NO", "IF_NEEDED")({"TRUE": "YES", "FALSE": "NO"}.get(should, should))
+    if should == "NO":
+        for command in ("transfer_input_files", "transfer_output_files", "when_to_transfer_output"):
+            if values.get(command).upper() not in ("", "NEVER", '""'):
+                message = 'It contradicts "should_transfer_files = NO". Remove one of the two.'
+                raise Mistake("contradiction", message)
+    if should == "IF_NEEDED" and when == "ON_EXIT_OR_EVICT":
+        raise Mistake("contradiction", "ON_EXIT_OR_EVICT needs YES here.")
+    fields["should_transfer_files"] = should
+    ad["ShouldTransferFiles"] = to.string(should)
+
+
+def _file_list(command: str, values: Values, fields: Fields, ad: AdText) -> None:
+    if text := values.get(command):
+        fields[command] = quoting.split_files(text)
+
+
+def _remaps(values: Values, fields: Fields, ad: AdText) -> None:
+    remaps, others = quoting.split_remaps(values.get("transfer_output_remaps"))
+    fields["transfer_output_remaps"] = remaps
+    if others:
+        message = f'{shown(others[0])} is ignored. Write "name = new name; other = new name".'
+        values.advise("warning", "bad-value", message)
+
+
+def _retries(values: Values, fields: Fields, ad: AdText) -> None:
+    if text := values.get("max_retries"):
+        ad["JobMaxRetries"] = to.integer(text)
+    elif values.get("retry_until") or values.get("success_exit_code"):
+        ad["JobMaxRetries"] = "2"
+
+
+def _max_materialize(values: Values, fields: Fields, ad: AdText) -> None:
+    limit = to.whole_number(values.get("max_materialize") or "0")
+    if limit > 0:
+        ad["JobMaterializeLimit"] = str(limit)
+
+
+def _converted(command: Command, values: Values, fields: Fields, ad: AdText) -> None:
+    assert command.convert
+    if text := values.get(command.name):
+        ad[command.attribute] = command.convert(text)
+
+
+def _custom(macro: str, attribute: str, values: Values, fields: Fields, ad: AdText) -> None:
+    text = values.get(macro)
+    ad[attribute] = to.expression(text or ("undefined" if macro.startswith("my.") else "0"))
+
+
+def _each(apply: Callable[..., None], *commands: str) -> list[Setting]:
+    return [Setting((command,), (), partial(apply, command)) for command in commands]
+
+
+SETTINGS = (
+    Setting((), ("Cmd",), _program),
+    Setting(("arguments", "shell"), ("Arguments",), _arguments),
+    Setting(("environment", "getenv"), (), _environment),
+    *(
+        Setting((command,), (name,), partial(_stream, command, name))
+        for command, name in {
+            "input": "In",
+            "output": "Out",
+            "error": "Err",
+            "log": "UserLog",
+        }.items()
+    ),
+    Setting((), ("Iwd",), _initialdir),
+    Setting(("universe",), ("JobUniverse",), _universe),
+    Setting(("batch_name",), ("JobBatchName",), _batch_name),
+    *_each(_flag, "hold", "preserve_relative_paths", "transfer_new_folders"),
+    Setting(("transfer_input",), (), _transfer_input),
+    Setting((), ("ShouldTransferFiles", "WhenToTransferOutput"), _transfer_mode),
+    *_each(
+        _file_list, "transfer_input_files", "transfer_output_files", "transfer_checkpoint_files"
+    ),
+    Setting(("transfer_output_remaps",), (), _remaps),
+    Setting(("max_retries", "retry_until", "success_exit_code"), ("JobMaxRetries",), _retries),
+    Setting(("max_materialize",), ("JobMaterializeLimit",), _max_materialize),
+    Setting(("request_cpus",), ("RequestCpus",), resources.cpus),
+    Setting(resources.MEMORY_COMMANDS, ("RequestMemory", "RetryRequestMemory"), resources.memory),
+    Setting(resources.DISK_COMMANDS, ("RequestDisk", "RetryRequestDisk"), resources.disk),
+    Setting(("request_gpus",), ("RequestGpus", "RequireGpus"), resources.gpus),
+    *(
+        Setting((command.name,), (command.attribute,), partial(_converted, command))
+        for command in COMMANDS
+        if command.attribute
+    ),
+)
+# Roost's own spelling of each attribute that a command sets, by lower-cased name.
+ATTRIBUTES = {name.lower(): name for setting in SETTINGS for name in setting.attributes}
+ATTRIBUTES |= {name.lower(): name for name in ("DiskUsage", "FileSystemDomain")}
+
+
+def custom_setting(macro: str) -> Setting | None:
+    """For `MY.Name` or `request_<name>`, as typed."""
+    if macro[:3].lower() == "my.":
+        name = macro[3:]
+    elif match := CUSTOM_REQUEST.fullmatch(macro):
+        name = "Request" + match[1][0].upper() + match[1][1:]
+    else:
+        return None
+    if not name.isidentifier() or name.lower() in RESERVED:
+        return None
+    name = ATTRIBUTES.get(name.lower(), name)
+    return Setting((macro.lower(),), (name,), partial(_custom, macro.lower(), name))
