@@ -3,7 +3,8 @@
 `evaluate`, `UNDEFINED`, `ERROR` and `ParseError` are public. The other names are internal.
 """
 
-from .expressions import Ad, Expr, evaluate, parse
+from .evaluation import evaluate
+from .expressions import Ad, Expr, parse
 from .lexer import ParseError
 from .references import References
 from .unparser import literal, to_string

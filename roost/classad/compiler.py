@@ -75,9 +75,15 @@ def _bare_name(key: str) -> Code:
 
 
 def _scope_name(key: str) -> Code:
-    if key in ("my", "target"):
-        return SCOPE_NAMES[key]
-    return lambda scope: scope.member(key)
+    """Only a record can give MY and TARGET another meaning."""
+
+    def my(scope: Scope) -> Any:
+        value = scope.own(key) if scope.outer else None
+        return scope if value is None else value
+
+    if key == "target":
+        return lambda scope: scope.member(key) if scope.outer else scope.opposite()
+    return my if key == "my" else lambda scope: scope.member(key)
 
 
 def _absolute_name(key: str) -> Code:
@@ -86,6 +92,8 @@ def _absolute_name(key: str) -> Code:
 
 def _target_attribute(key: str) -> Code:
     def read(scope: Scope) -> Any:
+        if scope.outer:
+            return _select(scope.member("target"), key, scope)
         value = scope.target.entries.get(key)
         if value is None:
             value = scope.target.find(key)

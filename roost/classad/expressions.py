@@ -93,6 +93,10 @@ def parse(text: str) -> Expr:
     # Plain values are most of an ad, and would only push real expressions out of the cache.
     if plain := _PLAIN_LITERAL.fullmatch(text):
         return Expr(tree.Constant(int(text) if plain[1] else plain[2]), text)
+    return parse_cached(text)
+
+
+def parse_cached(text: str) -> Expr:
     return _parse_short(text) if len(text) <= _SHORT_TEXT else _parse_long(text)
 
 
@@ -128,6 +132,19 @@ class Ad:
         keys = list(map(str.lower, texts))
         ad._names = dict(zip(keys, texts, strict=True))
         ad._texts = dict(zip(keys, texts.values(), strict=True))
+        return ad
+
+    @classmethod
+    def from_valid_text(cls, texts: Mapping[str, str]) -> "Ad":
+        """An ad that must not be changed, of texts that are all parsed now. Raises ParseError."""
+        ad = cls()
+        # Ads share their names and most of their texts, so a new one costs little.
+        keys, ad._names = _keys_and_spellings(tuple(texts))
+        try:
+            ad.entries = dict(zip(keys, map(_parsed_entry, texts.values()), strict=False))
+        except ParseError as error:
+            name = next(name for name, text in texts.items() if text == error.text)
+            raise ParseError(f"in {name}: {error.reason}", error.text, error.position) from None
         return ad
 
     def __repr__(self) -> str:
@@ -220,32 +237,19 @@ def _entry(value: Any) -> Scalar | Expr:
     return expression.node.value if isinstance(expression.node, tree.Constant) else expression
 
 
+@lru_cache(maxsize=256)
+def _keys_and_spellings(names: tuple[str, ...]) -> tuple[list[str], dict[str, str]]:
+    keys = list(map(str.lower, names))
+    return keys, dict(zip(keys, names, strict=True))
+
+
+@lru_cache(maxsize=8192)
+def _parsed_entry(text: str) -> Scalar | Expr:
+    return _entry(parse(text))
+
+
 def _parse_or_error(text: str) -> Expr:
     try:
         return parse(text)
     except ParseError:
         return Expr(tree.Constant(ERROR), text)
-
-
-def evaluate(
-    expr: str, my: Mapping[str, str] | None = None, target: Mapping[str, str] | None = None
-) -> Value:
-    """Evaluate expression text. `my` and `target` map attribute names to expression text.
-
-    Raises ParseError if any of the texts is not an expression.
-    """
-    return parse(expr).evaluate(
-        _checked_ad(tuple(my), tuple(my.values())) if my else None,
-        _checked_ad(tuple(target), tuple(target.values())) if target else None,
-    )
-
-
-@lru_cache(maxsize=2048)
-def _checked_ad(names: tuple[str, ...], texts: tuple[str, ...]) -> Ad:
-    ad = Ad()
-    for name, text in zip(names, texts, strict=True):
-        try:
-            ad[name] = parse(text)
-        except ParseError as error:
-            raise ParseError(f"in {name}: {error.reason}", text, error.position) from None
-    return ad

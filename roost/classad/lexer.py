@@ -15,7 +15,7 @@ _TOKENS = r"""
     (?: \s++ | //[^\n]*+ | /\*.*?\*/ )*+
     (?: (?P<name>     [A-Za-z_]\w*+ )
       | (?P<real>     (?: \d++\.\d++ | \.\d++ ) (?:[eE][-+]?\d++)? | \d++[eE][-+]?\d++ )
-      | (?P<integer>  \d++ )
+      | (?P<integer>  \d++ (?!\.) )
       | (?P<string>   " (?: [^"\\]++ | BACKSLASH )*+ " )
       | (?P<quoted>   ' (?: [^'\\]++ | BACKSLASH )*+ ' )
       | (?P<symbol>   =\?= | =!= | >>> | [=!<>]= | && | \|\| | << | >> | \?: | /(?!\*)
@@ -35,6 +35,7 @@ _STRAYS = {
     "/": "this comment has no closing */",
     "#": 'a comment cannot start with "#" here; put it on a line of its own',
     "$": 'unexpected "$"; a macro cannot be used here',
+    **dict.fromkeys("0123456789", 'a digit must follow the "." in a number'),
     **dict.fromkeys("“”„\u2018\u2019", 'a typographic quote; write strings in plain quotes (")'),
 }
 

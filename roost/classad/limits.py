@@ -4,6 +4,7 @@
 MAX_LENGTH = 1_000_000
 MAX_TOKENS = 30_000
 MAX_NESTING = 100
+MAX_NAME = 1_000
 
 # Past these, the whole evaluation is `error`.
 MAX_STEPS = 200_000

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from .values import (
     ERROR,
+    MAX_INT,
     NUMBERS,
     SCALARS,
     TIMES,
@@ -40,9 +41,9 @@ def truth(value: Any) -> bool | Special:
 
 def _mismatch(left: Any, right: Any) -> Special:
     """The result for operands that an operator cannot work on."""
-    if left is ERROR or right is ERROR:
+    if ERROR in (left, right):
         return ERROR
-    return UNDEFINED if left is UNDEFINED or right is UNDEFINED else ERROR
+    return UNDEFINED if UNDEFINED in (left, right) else ERROR
 
 
 def _comparison(test: Binary) -> Binary:
@@ -120,6 +121,10 @@ def _bitwise(combine: Binary) -> Binary:
     return calculate
 
 
+def _shift_unsigned(bits: int, by: int) -> int:
+    return bits >> (by & 63) if bits >= 0 else bits % 2**64 >> 1 >> (by - 1 & 63)
+
+
 BINARY: dict[str, Binary] = {
     **{symbol: _comparison(test) for symbol, test in COMPARISONS.items()},
     "=?=": identical,
@@ -127,14 +132,14 @@ BINARY: dict[str, Binary] = {
     "+": _arithmetic(operator.add, operator.add),
     "-": _arithmetic(operator.sub, operator.sub),
     "*": _arithmetic(operator.mul, operator.mul),
-    "/": _arithmetic(_quotient, operator.truediv),
+    "/": _arithmetic(lambda left, right: min(_quotient(left, right), MAX_INT), operator.truediv),
     "%": _arithmetic(lambda left, right: left - right * _quotient(left, right), None),
     "&": _bitwise(operator.and_),
     "|": _bitwise(operator.or_),
     "^": _bitwise(operator.xor),
     "<<": _bitwise(lambda bits, by: bits << (by & 63)),
-    ">>": _bitwise(lambda bits, by: bits >> (by & 63)),
-    ">>>": _bitwise(lambda bits, by: bits % 2**64 >> (by & 63)),
+    ">>": _bitwise(lambda bits, by: bits >> (by & 63 if bits >= 0 else max(by, 0))),
+    ">>>": _bitwise(_shift_unsigned),
 }
 
 
@@ -152,7 +157,7 @@ def _not(value: Any) -> Any:
 
 UNARY: dict[str, Callable[[Any], Any]] = {
     "-": _negate,
-    "+": lambda value: value,
+    "+": lambda value: value if type(value) in (int, float, RelTime) else _mismatch(value, None),
     "!": _not,
     "~": lambda value: ~value if type(value) is int else _mismatch(value, None),
 }

@@ -2,7 +2,7 @@
 
 from . import tree
 from .lexer import KEYWORDS, ParseError, Token, tokenize, unquote
-from .limits import MAX_NESTING
+from .limits import MAX_NAME, MAX_NESTING
 from .tree import Node
 from .values import MAX_INT, MIN_INT
 
@@ -110,18 +110,19 @@ class _Parser:
 
     def unary(self) -> Node:
         if self.next.kind not in _PREFIXES:
-            return self.postfix()
+            return self.postfix(self.primary())
         sign = self.take()
-        if sign.kind == "-" and self.next.text == str(-MIN_INT):
-            self.take()
-            return tree.Constant(MIN_INT)
+        if sign.kind == "-" and self.next.start == sign.end:
+            if self.accept("integer"):
+                return self.postfix(tree.Constant(self.integer(self.last, sign=-1)))
+            if self.accept("real"):
+                return self.postfix(tree.Constant(-float(self.last.text)))
         self.descend()
         node = tree.Unary(sign.kind, self.unary())
         self.nesting -= 1
         return node
 
-    def postfix(self) -> Node:
-        node = self.primary()
+    def postfix(self, node: Node) -> Node:
         nesting = self.nesting
         while self.next.kind in (".", "[", "?:"):
             self.descend()
@@ -161,15 +162,18 @@ class _Parser:
             return tree.Name(self.name(), absolute=True)
         raise self.unexpected("a value")
 
-    def integer(self, token: Token) -> int:
+    def integer(self, token: Token, sign: int = 1) -> int:
         if token.text[0] == "0" and len(token.text) > 1:
             raise ParseError("a whole number cannot start with 0", self.text, token.start)
-        if len(token.text) > len(str(MAX_INT)) or int(token.text) > MAX_INT:
+        if len(token.text) > len(str(MAX_INT)) or not MIN_INT <= sign * int(token.text) <= MAX_INT:
             reason = 'this whole number is too large; add ".0" to make it a real'
             raise ParseError(reason, self.text, token.start)
-        return int(token.text)
+        return sign * int(token.text)
 
     def name(self) -> str:
+        if len(self.next.text) > MAX_NAME and self.next.kind in ("name", "quoted"):
+            reason = f"this name is longer than {MAX_NAME:,} characters"
+            raise ParseError(reason, self.text, self.next.start)
         if self.accept("quoted"):
             return unquote(self.last, self.escapes)
         self.expect("name", "a name")
@@ -178,15 +182,15 @@ class _Parser:
     def sequence(self, closer: str) -> list[Node]:
         nodes: list[Node] = []
         while not self.accept(closer):
-            if nodes:
+            if nodes and not (closer == ")" and self.accept(";")):
                 self.expect(",", f'"," or "{closer}"')
             nodes.append(self.expression())
         return nodes
 
     def record(self) -> Node:
-        attributes = []
+        attributes: list[tuple[str, Node]] = []
         while not self.accept("]"):
-            if self.accept(";"):
+            if attributes and self.accept(";"):
                 continue
             name = self.name()
             self.expect("=")

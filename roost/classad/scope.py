@@ -27,6 +27,7 @@ class Run:
     patterns: frozenset[str] = frozenset()  # those already paid for
     # Counts the circular references and random numbers met: results that cannot be reused.
     unrepeatable = 0
+    context: "Ad | None" = None  # the record that evalInEachContext or countMatches is at
     known: "dict[tuple[Ad, str], Any] | None" = None
 
     def spend(self, steps: int) -> None:
@@ -59,6 +60,7 @@ class Scope:
     def root(self) -> "Scope":
         scope = self
         while scope.outer:
+            self.run.spend(1)
             scope = scope.outer
         return scope
 
@@ -110,9 +112,12 @@ class Scope:
         return self.built_in(key) if value is None else value
 
     def bare(self, key: str) -> Any:
-        """The value of a name with no prefix: from this ad, or else from the other."""
+        """The value of a name with no prefix: from this ad, or else from the other.
+
+        A record does not look into the other ad, unless it is the context of `countMatches`.
+        """
         value = self.enclosed(key)
-        if value is None:
+        if value is None and (self.outer is None or self.ad is self.run.context):
             value = self.opposite().own(key)
         return self.built_in(key) if value is None else value
 
@@ -123,9 +128,10 @@ class Scope:
 
 
 SCOPE_NAMES: dict[str, Code] = {
-    "my": Scope.root,
-    "target": Scope.opposite,
+    "my": lambda scope: scope,
     "self": lambda scope: scope,
+    "target": Scope.opposite,
+    "other": Scope.opposite,
     "parent": lambda scope: scope.outer or UNDEFINED,
     "root": Scope.root,
     "toplevel": Scope.root,

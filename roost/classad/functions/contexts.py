@@ -68,8 +68,7 @@ def unparse(argument: Argument) -> Code:
 
 
 def _own_entry(node: tree.Node, scope: Scope) -> Any:
-    plain = isinstance(node, tree.Name) and not node.absolute
-    return scope.ad.find(node.name.lower()) if plain and isinstance(node, tree.Name) else None
+    return scope.ad.find(node.name.lower()) if isinstance(node, tree.Name) else None
 
 
 @form("unresolved")
@@ -77,10 +76,12 @@ def unresolved(argument: Argument, pattern: Argument | None = None) -> Code:
     def find(scope: Scope) -> Any:
         if not isinstance(argument.node, tree.Name | tree.Select):
             return ERROR
-        entry = _own_entry(argument.node, scope)
-        if entry is None:
+        for holder in (scope, scope.opposite()):
+            if (entry := _own_entry(argument.node, holder)) is not None:
+                break
+        else:
             return UNDEFINED
-        names = [] if type(entry) in SCALARS else _unresolved_names(entry.node, scope)
+        names = [] if type(entry) in SCALARS else _unresolved_names(entry.node, holder)
         if pattern is None:
             return ",".join(names)
         wanted = pattern.code(scope)
@@ -167,12 +168,25 @@ def count_matches(expression: Argument, contexts: Argument) -> Code:
     return count
 
 
+def _inside(record: Scope, expression: "expressions.Expr") -> Any:
+    run, outer = record.run, record.outer
+    if outer is None or outer.outer:
+        return record.enter(expression)
+    run.spend(4)
+    context = expressions.Ad(parent=record.ad)
+    previous, run.context = run.context, context
+    value = Scope(context, record.target, outer, run).enter(expression)
+    run.context = previous
+    return value
+
+
 class _EachContext:
     """Evaluates an expression inside each record of a list."""
 
     def __init__(self, argument: Argument) -> None:
         self.node = argument.node
         self.written = expressions.Expr(argument.node)
+        self.holder = expressions.Expr(self.node.base) if type(self.node) is tree.Select else None
 
     def results(self, scope: Scope, records: Items) -> Iterator[Any]:
         entry = self._entry(scope)
@@ -180,7 +194,7 @@ class _EachContext:
             if type(record) is not Scope:
                 yield UNDEFINED if record is UNDEFINED else ERROR
             else:
-                yield entry if type(entry) in SCALARS else record.enter(entry)
+                yield entry if type(entry) in SCALARS else _inside(record, entry)
 
     def _entry(self, scope: Scope) -> Any:
         """An attribute's name stands for its expression, as in `countMatches(MY.Need, GPUs)`."""
@@ -192,8 +206,8 @@ class _EachContext:
                     entry = scope.target.find(name.lower())
             case tree.Name(name, True):
                 entry = scope.root().ad.find(name.lower())
-            case tree.Select(base, name):
-                holder = scope.enter(expressions.Expr(base))
+            case tree.Select(_, name) if self.holder:
+                holder = scope.enter(self.holder)
                 if type(holder) is Scope:
                     entry = _enclosing_entry(name.lower(), holder)
         return self.written if entry is None else entry

@@ -54,7 +54,7 @@ def real_of(value: Any) -> float | None:
     if type(value) in NUMBERS:
         return float(value)
     if type(value) in TIMES:
-        return float(value.seconds)
+        return float(truncate(value.seconds))
     if type(value) is not str or not (found := _LEADING_NUMBER.match(value)):
         return None
     try:

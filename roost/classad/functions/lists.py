@@ -68,9 +68,9 @@ def _quantifier(name: str, decisive: bool) -> None:
             return UNDEFINED if items is UNDEFINED else ERROR
         for each in _compared(run, items, value):
             outcome = _TESTS[symbol](each, value)
-            if outcome is ERROR:
-                return ERROR
-            if (outcome is True) is decisive:
+            if type(outcome) is not bool:
+                return ERROR if outcome is ERROR else False
+            if outcome is decisive:
                 return decisive
         return not decisive
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ..limits import MAX_STRING, LimitExceeded
-from ..pcre import compile_pattern, search
+from ..pcre import compile_pattern, matches_in
 from ..scope import Items, Run
 from ..values import ERROR, UNDEFINED, decode, encode
 from .registry import function, only_strings, strict_strings
@@ -16,7 +16,7 @@ _GROUP_REFERENCE = re.compile(rb"\\([0-9])")
 @function("regexp", strict_strings)
 def matches(run: Run, pattern: str, text: str, options: str = "") -> Any:
     compiled = compile_pattern(run, pattern, options)
-    return ERROR if compiled is None else search(run, compiled, encode(text)) is not None
+    return ERROR if compiled is None else any(matches_in(run, compiled, encode(text)))
 
 
 @function("regexpMember")
@@ -32,8 +32,8 @@ def matches_member(run: Run, pattern: Any, items: Any, options: Any = "") -> Any
             result = UNDEFINED
         elif type(member) is not str:
             return ERROR
-        elif (outcome := matches(run, pattern, member, options)) is not False:
-            return outcome
+        elif matches(run, pattern, member, options) is True:
+            return True
     return result
 
 
@@ -45,7 +45,9 @@ def matches_item(
     if compiled is None:
         return ERROR
     items = items_of(run, text, delimiters)
-    return any(search(run, compiled, encode(item)) for item in items) if items else UNDEFINED
+    if not items:
+        return UNDEFINED
+    return any(any(matches_in(run, compiled, encode(item))) for item in items)
 
 
 @function("regexps", strict_strings)
@@ -58,12 +60,12 @@ def substitute(run: Run, pattern: str, text: str, template: str, options: str = 
     run.spend(template.count("\\"))
     pieces = _GROUP_REFERENCE.split(encode(template))  # text, group, text, ...
     subject, result, position = encode(text), bytearray(), 0
-    while found := search(run, compiled, subject, position):
+    for found in matches_in(run, compiled, subject):
         run.spend(len(pieces) + compiled.groups // 4)
         last_set = max(group for group in range(compiled.groups + 1) if found.start(group) >= 0)
         if any(int(group) > last_set for group in pieces[1::2]):
             return ERROR
-        if every and found.end() <= position:
+        if every and found.start() == len(subject):  # HTCondor steps past the end, and fails
             return ERROR
         if full:
             result += subject[position : found.start()]

@@ -21,7 +21,7 @@ def _undefined_is_empty(run: Run, values: list[Any]) -> Special | None:
         return None
     if any(type(value) is not str and value is not UNDEFINED for value in values):
         return ERROR
-    if values[0] is values[1] is UNDEFINED:
+    if values[:2] == [UNDEFINED, UNDEFINED]:
         return UNDEFINED
     values[:] = [values[0] or "", values[1] or "", *(v for v in values[2:] if v is not UNDEFINED)]
     return None
@@ -57,11 +57,9 @@ _subset_test("stringListISubsetMatch", fold)
 
 @function("stringListsIntersect", strict_strings)
 def intersect(run: Run, left: str, right: str, delimiters: str = DELIMITERS) -> bool:
-    # Unlike the other functions, this one keeps the blanks that end an item.
-    first, second = (
-        {piece.lstrip(BLANKS) for piece in cut(run, text, delimiters)} for text in (left, right)
-    )
-    return any(first & second)
+    # Unlike the other functions, this one keeps the blanks around an item.
+    delimiters = delimiters or DELIMITERS
+    return any(set(cut(run, left, delimiters)).intersection(cut(run, right, delimiters)))
 
 
 def _summary(name: str, summarize: Callable[[list[Any]], float], empty: Any) -> None:

@@ -1,5 +1,6 @@
 """Joining, cutting and comparing strings."""
 
+from itertools import dropwhile
 from typing import Any
 
 from ..limits import CHARACTERS_PER_STEP, MAX_STRING, LimitExceeded
@@ -53,8 +54,10 @@ def join(run: Run, separator: Any = "", *values: Any) -> Any:
     if separator is ERROR or ERROR in members:
         return ERROR
     parts = [string(run, value) for value in members if value is not UNDEFINED]
-    if members and not parts:
+    if not parts and (members or separator is UNDEFINED):
         return UNDEFINED
+    # HTCondor writes no separator until there is something before it.
+    parts = list(dropwhile(lambda part: not part, parts))
     return joined(run, "" if separator is UNDEFINED else string(run, separator), parts)
 
 
@@ -98,9 +101,8 @@ def split(run: Run, text: str, delimiters: str = ", \t") -> Items:
         delimiter = text[position - 1 : position]
         if piece:
             fields.append(piece)
-            previous = delimiter
-        elif delimiter not in BLANKS:
-            if delimiter == previous:
+        if delimiter not in BLANKS:
+            if not piece and delimiter == previous:
                 fields.append("")
             previous = delimiter
     return Items(fields)

@@ -53,7 +53,7 @@ def instant(run: Run, value: Any = None, offset: Any = None) -> Any:
     if value is None:
         return now(run)
     if type(value) is str and offset is None:
-        run.spend(10)
+        run.spend(10 + len(value))
         return read_instant(value) or ERROR
     if offset is not None and type(offset) not in (int, float, RelTime):
         return ERROR
@@ -71,6 +71,8 @@ def span(run: Run, value: Any) -> Any:
     if type(value) is str:
         run.spend(10)
         return read_span(value) or ERROR
+    if type(value) is RelTime:
+        return value
     seconds = ERROR if type(value) is bool else real(run, value)
     return seconds if isinstance(seconds, Special) else RelTime(seconds)
 

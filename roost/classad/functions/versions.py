@@ -26,12 +26,14 @@ def compare(run: Run, left_text: str, right_text: str) -> int:
     difference = _signed(left[at]) - _signed(right[at])
     if not left_number or not right_number:
         return difference
-    if not left_number.startswith(b"0") and not right_number.startswith(b"0"):
-        return len(left_number) - len(right_number) or difference
-    if at > start and not left[start:at].strip(b"0"):
-        # After nothing but zeros, the number that goes on is the smaller.
-        return (at - start == len(left_number)) - (at - start == len(right_number)) or difference
-    return difference
+    left_zeros, right_zeros = _leading_zeros(left_number), _leading_zeros(right_number)
+    if left_zeros or right_zeros:
+        return right_zeros - left_zeros or difference
+    return len(left_number) - len(right_number) or difference
+
+
+def _leading_zeros(number: bytes) -> int:
+    return len(number) - max(len(number.lstrip(b"0")), 1)
 
 
 def _digits(text: bytes, start: int) -> bytes:
