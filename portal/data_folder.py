@@ -4,7 +4,7 @@ import os
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -35,9 +35,10 @@ class DataFolder:
         """Makes whatever is missing, for this account alone."""
         with self.explaining_errors():
             self.path.mkdir(parents=True, exist_ok=True)
-            # A folder that holds other things, such as a home, keeps its mode. Ours are private.
+            # A folder that holds other things, or is another account's, keeps its mode.
             if not any(self.path.iterdir()):
-                self.path.chmod(0o700)
+                with suppress(PermissionError):
+                    self.path.chmod(self.path.stat().st_mode & 0o700)
             if not self.recall("secret_key"):
                 self.store("secret_key", secrets.token_urlsafe(48))
             if not os.environ.get("ROOST_DATABASE_URL"):

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponseBase, JsonResponse
+from django.http import HttpRequest, HttpResponseBase, HttpResponsePermanentRedirect, JsonResponse
+from django.middleware.common import CommonMiddleware
 
 from portal.refusals import Refusal
 
@@ -13,6 +14,16 @@ POLICY = (
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'"
 )
+
+
+class _Redirect308(HttpResponsePermanentRedirect):
+    status_code = 308
+
+
+class Common(CommonMiddleware):
+    """Adds a forgotten final slash without turning a POST into a GET."""
+
+    response_redirect_class = _Redirect308
 
 
 def content_security_policy(get_response: Handler) -> Handler:

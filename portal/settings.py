@@ -61,7 +61,7 @@ MIDDLEWARE = [
     "portal.middleware.content_security_policy",
     "portal.middleware.refuse_unreadable",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "django.middleware.common.CommonMiddleware",
+    "portal.middleware.Common",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "portal.pages.errors.RefusalMiddleware",

@@ -3,6 +3,7 @@
 import ctypes
 import logging
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -102,7 +103,9 @@ class LocalAgent:
         """A fresh token for one use, which an enrolled agent ignores. None once it is revoked."""
         try:
             own = Machine.objects.filter(is_portals_own=True).order_by("pk").last()
-            if own and own.standing == Standing.REVOKED and self._state.exists():
+            if own is None:  # any state is from another database, which alone knew its credential
+                shutil.rmtree(self._state, ignore_errors=True)
+            elif own.standing == Standing.REVOKED and self._state.exists():
                 log.warning(
                     "The local agent was revoked. To enrol it again, delete %s and restart.",
                     self._state,

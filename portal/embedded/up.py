@@ -5,11 +5,13 @@ import ipaddress
 import os
 import socket
 import sys
+import tempfile
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 import django
 import filelock
+from django.conf import settings
 
 from portal.data_folder import DataFolder
 from portal.refusals import Refusal
@@ -37,6 +39,7 @@ def run(data: Path | None, host: str, port: int, *, with_agent: bool) -> None:
         from portal import schema
         from portal.embedded import local_agent, server, welcome
 
+        _require_writable_blobs()
         schema.migrate()
         agent = local_agent.LocalAgent(folder, local_url, accounts_umask) if with_agent else None
         portal = server.PortalServer(agent)
@@ -59,6 +62,18 @@ def _lock(folder: DataFolder) -> AbstractContextManager[object]:
                 f"A portal is already running on the data folder {folder.path}, at "
                 f"{folder.recall('address')}. Use that one, or name another folder with --data."
             ) from None
+
+
+def _require_writable_blobs() -> None:
+    blobs = settings.ROOST_BLOBS
+    try:
+        blobs.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=blobs).close()
+    except OSError as error:
+        raise Refusal(
+            f"Cannot keep files in {blobs}: {error.strerror}. "
+            "Set ROOST_BLOBS to a folder that this account may write to."
+        ) from None
 
 
 def _listen(host: str, port: int) -> socket.socket:

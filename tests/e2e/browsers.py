@@ -40,4 +40,4 @@ class Pages:
         ]
         for context in self._contexts:
             context.close()
-        assert errors == [], "The browser's console has errors."
+        assert not errors, f"The console has errors: {errors}"

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import shutil
 import signal
 import socket
 import stat
@@ -95,6 +96,12 @@ def test_a_data_folder_that_cannot_be_made_is_named(bare_pool, inner):
     message = refusal(bare_pool, "up", "--port", 0, "--data", data)
     assert f"Cannot use {data} as the data folder" in message
     assert (bare_pool.root / "file").read_text() == "kept"
+
+
+def test_a_blob_folder_that_cannot_be_made_is_named(bare_pool):
+    blobs = bare_pool.folder({"file": ""}) / "file/blobs"
+    message = refusal(bare_pool, "up", "--port", 0, ROOST_BLOBS=str(blobs))
+    assert f"Cannot keep files in {blobs}" in message
 
 
 def test_a_damaged_database_is_named_and_left_alone(bare_pool):
@@ -203,3 +210,19 @@ def test_a_revoked_local_agent_stays_out(unstarted_pool):
     portal = pool.start_portal(local_agent=True)
     pool.wait_until(lambda: "The local agent was revoked" in portal.output())
     assert portal.children() == []
+
+
+def test_the_local_agent_enrols_again_after_losing_its_state_or_its_record(unstarted_pool):
+    pool = unstarted_pool
+    own = "SELECT id FROM pool_machine WHERE is_portals_own AND connected AND standing = 'active'"
+    seen = []
+    for lose in [
+        lambda: None,
+        lambda: shutil.rmtree(pool.data / "agent"),
+        lambda: pool.database.query("DELETE FROM pool_machine"),
+    ]:
+        lose()
+        pool.start_portal(local_agent=True)
+        seen += pool.wait_until(lambda: set(pool.database.query(own)) - set(seen))
+        pool.portal.stop()
+    assert len(seen) == 3

@@ -65,6 +65,11 @@ def test_a_body_saved_with_a_bom_is_read(alice):
     assert answer.json()["name"] == "büro"
 
 
+def test_a_forgotten_final_slash_keeps_the_method(alice):
+    answer = api_client(alice).post("/api/v1/tokens", {"name": "laptop"})
+    assert (answer.status_code, answer["Location"]) == (308, "/api/v1/tokens/")
+
+
 def test_an_invalid_field_is_named(alice):
     answer = api_client(alice).post("/api/v1/tokens/", {}).json()
     assert answer["detail"] == "name: This field is required."
