@@ -3,7 +3,6 @@
 Give these functions a job that has been through `staging.bind`.
 """
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -62,39 +61,45 @@ class Destinations:
     def of(self, path: str) -> list[str]:
         """The places of a sandbox path: several if it is listed both alone and in a folder."""
         names = [
-            paths.normalise(rest, name) if rest or name else paths.last_name(path)
+            paths.normalise(rest, name) or paths.last_name(path)
             for above, rest in _splits(path)
             for name in self._listed.get(above, ())
         ]
         return list(dict.fromkeys(map(self.of_name, names or [path])))
 
-    def of_all(self, returned: Iterable[str]) -> list[tuple[str, str]]:
+    def of_all(
+        self, files: Iterable[str], directories: Iterable[str] = ()
+    ) -> list[tuple[str, str]]:
         """Pairs of sandbox path and place. Files that would share a place keep their own paths."""
-        pairs = [(path, place) for path in returned for place in self.of(path)]
-        uses = Counter(place for _, place in pairs)
-        apart = (
-            (path, place if uses[place] == 1 else paths.normalise(path, self._base))
-            for path, place in pairs
-        )
-        return list(dict.fromkeys(apart))
+        pairs = [(path, place) for path in files for place in self.of(path)]
+        claims: dict[str, list[int]] = {}
+        for index, (_, place) in enumerate(pairs):
+            claims.setdefault(place, []).append(index)
+        contested = [place for place, indexes in claims.items() if len(indexes) > 1]
+        # A file that falls back to its own path may in turn displace one that was sent there.
+        while contested:
+            for index in claims.pop(contested.pop(), ()):
+                path = pairs[index][0]
+                pairs[index] = (path, paths.normalise(path, self._base))
+                contested.append(pairs[index][1])
+        # An empty directory that is listed for its contents adds nothing.
+        wanted = (path for path in directories if self._listed.get(path) != [""])
+        pairs += ((path, place) for path in wanted for place in self.of(path))
+        return list(dict.fromkeys(pairs))
 
     def of_name(self, name: str) -> str:
         """The place of a result that comes back under `name`, once it is remapped."""
-        used: set[str] = set()
-        while self._remaps and len(used) < _MAX_REMAP_STEPS:
-            keys = (each for each in _splits(name) if each[0] in self._remaps)
-            key, rest = next((each for each in keys if each[0] not in used), (None, ""))
-            if key is None:
-                break
-            used.add(key)
-            place = self._remaps[key]
-            if place.endswith("/") and not rest:
-                rest = paths.last_name(name)
-            name = paths.normalise(rest, place)
-            # A remap of a whole name may be remapped in turn; one of a folder is final.
-            if name not in self._remaps:
-                break
-        return paths.normalise(name, self._base)
+        return paths.normalise(self._remap(name, ()) if self._remaps else name, self._base)
+
+    def _remap(self, name: str, used: tuple[str, ...]) -> str:
+        """As in HTCondor, a folder's remap moves what is in it, and a new name is remapped too."""
+        for key, rest in _splits(name):
+            if key in self._remaps and key not in used and len(used) < _MAX_REMAP_STEPS:
+                place = self._remaps[key]
+                if place.endswith("/") and not rest:
+                    place += paths.last_name(name)
+                return paths.normalise(rest, self._remap(paths.normalise(place), (*used, key)))
+        return name
 
     def named_places(self) -> Iterator[str]:
         """The places that the description itself names, standard output and error apart."""

@@ -94,6 +94,12 @@ def uses_placeholders(job: Job) -> bool:
     return placeholders.MARK in " ".join(texts)
 
 
+def with_real_initialdir(job: Job, files: ManifestView) -> Job:
+    """The job whose results go to the directory that its loosely typed initialdir means."""
+    real = initial_directory(job, files)
+    return job if real == job.initialdir else structs.replace(job, initialdir=real)
+
+
 def stage(job: Job, files: ManifestView) -> Staging:
     """What the machine needs for a job that has been through `bind`."""
     merge_stderr = job.output is not None and (
@@ -109,6 +115,8 @@ def stage(job: Job, files: ManifestView) -> Staging:
             executable = target
         elif named.command == "input":
             stdin = target
+    if job.transfer_executable:
+        sandbox.inputs[executable] = structs.replace(sandbox.inputs[executable], executable=True)
     return Staging(
         executable=executable,
         executable_transferred=job.transfer_executable,
@@ -166,7 +174,7 @@ class _Sandbox:
         self.urls: dict[str, InputUrl] = {}
 
     def add(self, named: Input) -> str:
-        if paths.url_scheme(named.typed):
+        if paths.url_scheme(named.typed) and named.command != "executable":
             return self._add_url(named.typed)
         source = paths.resolve(self.files, named.typed, named.base)
         if source is None:
@@ -184,12 +192,7 @@ class _Sandbox:
             return target
         target = target or paths.last_name(source)
         entry = self.files.entry(source)
-        executable = (
-            entry.executable
-            or named.command == "executable"
-            or (target in self.inputs and self.inputs[target].executable)
-        )
-        self.inputs[target] = InputFile(target, entry.sha256, entry.size, executable)
+        self.inputs[target] = InputFile(target, entry.sha256, entry.size, entry.executable)
         return target
 
     def _add_url(self, url: str) -> str:

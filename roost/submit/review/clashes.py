@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-from . import paths, windows_names
+from roost.submit import paths
+from roost.submit.views import FolderView
+
+from . import windows_names
 from .remarks import SHOWN_OF_A_KIND, Remarks
 from .uploads import Arrival, Parcel
-from .views import FolderView
 
 _LARGE = 1000
 _KEPT_LAYOUTS = 8

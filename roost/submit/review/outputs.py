@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from . import paths
+from roost.submit import paths
+from roost.submit.destinations import Destinations, log_destination, sandbox_path
+from roost.submit.inputs import runs_in_place
+from roost.submit.job import Job
+from roost.submit.placeholders import MARK, list_entries
+
 from .clashes import Objection, objection_to
-from .destinations import Destinations, log_destination, sandbox_path
-from .inputs import runs_in_place
-from .job import Job
-from .placeholders import MARK, list_entries
 from .remarks import Remarks
 
 _LISTED = "transfer_output_files"
@@ -15,24 +16,21 @@ _REMAPS = "transfer_output_remaps"
 
 
 class OutputCheck:
-    """Shared by the steps of a batch, whose jobs may write to one place too."""
-
-    def __init__(self) -> None:
+    def __init__(self, remarks: Remarks) -> None:
+        self._remarks = remarks
         self._writers: dict[str, int] = {}
-        self._reported: set[str] = set()
 
-    def check(self, jobs: list[Job], remarks: Remarks) -> list[Objection]:
+    def check(self, jobs: Iterable[Job]) -> dict[Objection, None]:
         objections: dict[Objection, None] = {}
+        remarks = self._remarks
         for job in jobs:
             objections |= dict.fromkeys(_check_listed(job, remarks))
             _valid(job.transfer_checkpoint_files or (), "transfer_checkpoint_files", remarks)
             _check_remaps(job, remarks)
             for place, command in _places(job).items():
-                is_shared = self._writers.setdefault(place, job.proc) != job.proc
-                if is_shared and place not in self._reported and MARK not in place:
-                    self._reported.add(place)
+                if self._writers.setdefault(place, job.proc) != job.proc and MARK not in place:
                     remarks.add("warning", "shared-output", command, place, _shared(job, place))
-        return list(objections)
+        return objections
 
 
 def _places(job: Job) -> dict[str, str]:

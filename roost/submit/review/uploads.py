@@ -1,16 +1,19 @@
 """Finds each named input in the folder, once, and keeps the list of what must be uploaded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from . import absent, paths, programs
-from .inputs import Input, url_name, walk
-from .remarks import Remarks
-from .views import FolderView, manifest_path
+from roost.submit import paths
+from roost.submit.inputs import Input, url_name, walk
+from roost.submit.views import FolderView, manifest_path
 
-MAX_FILES = 200_000
+from . import absent, programs
+from .remarks import Remarks
+
+MAX_FILES = 100_000
 # The machine mends every script. To announce that, only the likely ones are read.
 _SCRIPT_SUFFIXES = ("", "sh", "bash", "zsh", "csh", "pl", "rb", "r", "py", "awk")
 _MAX_SCRIPTS_READ = 100
@@ -38,51 +41,45 @@ class Parcel:
     size: int = 0
 
 
-@dataclass
 class Uploads:
-    """Shared by the steps of a batch."""
+    """Looks inputs up, and remarks on what is wrong with them."""
 
-    needed: dict[str, None] = field(default_factory=dict)
-    missing: dict[Missing, None] = field(default_factory=dict)
-    directories: set[str] = field(default_factory=set)  # must exist, even if left empty
-    heads: dict[str, bytes] = field(default_factory=dict)
+    def __init__(self, files: FolderView, remarks: Remarks, also_needed: Iterable[str]) -> None:
+        self.files = files
+        self.missing: dict[Missing, None] = {}
+        self._remarks = remarks
+        self._files_needed = set(also_needed)
+        self._directories_needed: set[str] = set()
+        self._heads: dict[str, bytes] = {}
+        self._parcels: dict[Input, Parcel | None] = {}
 
-    def paths(self) -> list[str]:
-        implied: set[str] = set()
-        for path in self.needed if self.directories else ():
+    def needed(self) -> list[str]:
+        """The files, and the directories that nothing else brings into being."""
+        implied = {""}
+        for path in self._files_needed | self._directories_needed:
             while paths.last_name(path) and (path := paths.parent(path)) not in implied:
                 implied.add(path)
-        return sorted(self.needed.keys() | (self.directories - implied - {""}))
-
-
-class Finder:
-    """Looks up one step's inputs, and remarks on what is wrong with them."""
-
-    def __init__(self, files: FolderView, uploads: Uploads, remarks: Remarks) -> None:
-        self.files = files
-        self._uploads = uploads
-        self._remarks = remarks
-        self._parcels: dict[Input, Parcel | None] = {}
+        return sorted(self._files_needed | (self._directories_needed - implied))
 
     def parcel(self, named: Input) -> Parcel | None:
         """None if the input cannot be used, which is then an error among the remarks."""
         if named not in self._parcels:
-            is_url = paths.url_scheme(named.typed)
-            self._parcels[named] = self._url(named) if is_url else self._upload(named)
+            if paths.url_scheme(named.typed):
+                return self._url(named)
+            self._parcels[named] = self._upload(named)
         return self._parcels[named]
 
-    def directory(self, typed: str, *, upload: bool) -> str | None:
-        """The view path of an initialdir."""
+    def initialdir(self, typed: str) -> str | None:
         named = Input("initialdir", typed, "", False)
-        source = self.locate(named)
+        source = self._locate(named)
         if source is not None and self.files.kind(source) != "directory":
             self._error("not-a-folder", named, f'The initialdir "{typed}" is a file, not a folder.')
             return None
-        if source is not None and upload:
-            self._uploads.directories.add(source)
+        if source is not None:
+            self._directories_needed.add(source)
         return source
 
-    def locate(self, named: Input) -> str | None:
+    def _locate(self, named: Input) -> str | None:
         found = paths.candidates(self.files, named.typed, named.base)
         if len(found) == 1:
             self._note_spelling(named, found[0])
@@ -96,7 +93,7 @@ class Finder:
         return None
 
     def report_missing(self, named: Input) -> None:
-        self._uploads.missing[Missing(named.typed, manifest_path(named.as_typed))] = None
+        self.missing[Missing(named.typed, manifest_path(named.as_typed))] = None
         what = named.command if named.command in ("executable", "initialdir") else "input"
         self._remarks.add(
             "error",
@@ -107,9 +104,9 @@ class Finder:
         )
 
     def head(self, source: str) -> bytes:
-        if source not in self._uploads.heads:
-            self._uploads.heads[source] = self.files.read(source, programs.HEAD_BYTES)
-        return self._uploads.heads[source]
+        if source not in self._heads:
+            self._heads[source] = self.files.read(source, programs.HEAD_BYTES)
+        return self._heads[source]
 
     def _url(self, named: Input) -> Parcel | None:
         try:
@@ -124,7 +121,7 @@ class Finder:
         return Parcel(named, named.typed, name, [Arrival(name, named.typed, False)])
 
     def _upload(self, named: Input) -> Parcel | None:
-        source = self.locate(named)
+        source = self._locate(named)
         if source is None or not self._is_right_kind(named, source):
             return None
         parcel = Parcel(named, source, named.target(source))
@@ -148,9 +145,9 @@ class Finder:
         if target:
             parcel.arrivals.append(Arrival(target, path, is_directory))
         if is_directory:
-            self._uploads.directories.add(path)
+            self._directories_needed.add(path)
         else:
-            self._uploads.needed[path] = None
+            self._files_needed.add(path)
             parcel.size += self.files.size(path)
             self._note_line_ends(parcel.named, path)
 
@@ -180,8 +177,7 @@ class Finder:
 
     def _note_line_ends(self, named: Input, path: str) -> None:
         is_likely = named.command == "executable" or (
-            len(self._uploads.heads) < _MAX_SCRIPTS_READ
-            and programs.suffix(path) in _SCRIPT_SUFFIXES
+            len(self._heads) < _MAX_SCRIPTS_READ and programs.suffix(path) in _SCRIPT_SUFFIXES
         )
         if is_likely and programs.is_windows_script(self.head(path)):
             message = (

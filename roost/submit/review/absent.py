@@ -4,9 +4,9 @@ import bisect
 import difflib
 from collections import deque
 
-from . import paths
-from .inputs import Input
-from .views import FolderView, ManifestView
+from roost.submit import paths
+from roost.submit.inputs import Input
+from roost.submit.views import FolderView, ManifestView
 
 _NEIGHBOURS = 500
 _SEARCHED_ENTRIES = 5000

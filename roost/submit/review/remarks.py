@@ -1,10 +1,12 @@
-"""Collects a step's findings, so that a million jobs with one mistake give a few lines."""
+"""Collects a batch's findings, so that a million jobs with one mistake give a few lines."""
 
 from collections import Counter
 from collections.abc import Callable
 from typing import Literal
 
-from .findings import Finding
+from msgspec.structs import replace
+
+from roost.submit.findings import Finding
 
 Level = Literal["error", "warning", "note"]
 
@@ -13,8 +15,10 @@ _ENOUGH_ERRORS = 1000
 
 
 class Remarks:
-    def __init__(self, line_of: Callable[[str], tuple[str, int | None]]) -> None:
-        self._line_of = line_of
+    def __init__(self) -> None:
+        # Finds a command in the step that is being checked.
+        self.line_of: Callable[[str], tuple[str, int | None]] = lambda command: ("", None)
+        self._first_hidden: dict[tuple[Level, str, str], Finding] = {}
         self._shown: list[Finding] = []
         self._seen: set[tuple[str, str, str]] = set()
         self._counts: Counter[tuple[Level, str, str]] = Counter()
@@ -32,27 +36,26 @@ class Remarks:
         if (code, command, subject) in self._seen:
             return
         self._seen.add((code, command, subject))
-        self._counts[level, code, command] += 1
+        kind = (level, code, command)
+        self._counts[kind] += 1
         self.errors += level == "error"
-        if self._counts[level, code, command] <= SHOWN_OF_A_KIND:
+        if self._counts[kind] <= SHOWN_OF_A_KIND:
             text = message if isinstance(message, str) else message()
-            self._shown.append(self._finding(level, code, command, text))
+            self._shown.append(self._finding(*kind, text))
+        elif kind not in self._first_hidden:
+            self._first_hidden[kind] = self._finding(*kind, "")
 
     def findings(self) -> list[Finding]:
         at_least = "at least " if self.has_enough else ""
-        return self._shown + [
-            self._finding(
-                level,
-                code,
-                command,
-                f"The same goes for {at_least}{count - SHOWN_OF_A_KIND:,} more in {command}.",
-            )
-            for (level, code, command), count in self._counts.items()
-            if count > SHOWN_OF_A_KIND
-        ]
+        summaries = []
+        for kind, finding in self._first_hidden.items():
+            more = self._counts[kind] - SHOWN_OF_A_KIND
+            message = f"The same goes for {at_least}{more:,} more in {kind[2]}."
+            summaries.append(replace(finding, message=message))
+        return self._shown + summaries
 
     def _finding(self, level: Level, code: str, command: str, message: str) -> Finding:
-        file, line = self._line_of(command)
+        file, line = self.line_of(command)
         return Finding(level, code, line, _printable(message), file)
 
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from . import paths
+from roost.submit import paths
+
 from .platforms import ANYWHERE, ARCHITECTURES, LINUX, ON_LINUX, ON_WINDOWS, WINDOWS, Platforms, on
 
 HEAD_BYTES = 4096

@@ -1,0 +1,169 @@
+"""Takes each step through the checks, and sums them up as the step's facts."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from roost.classad import parse
+from roost.submit.destinations import OUTPUT_COMMANDS, SAMPLE_JOBS
+from roost.submit.findings import DescriptionError, Finding
+from roost.submit.job import Job
+from roost.submit.planning import Plan
+from roost.submit.step import Step, StepFacts
+from roost.submit.views import FolderView
+
+from . import platforms
+from .arguments import check_arguments, check_placeholders
+from .clashes import Objection
+from .needs import INPUT_COMMANDS, InputCheck, Needs, Reach
+from .outputs import OutputCheck
+from .platforms import ANYWHERE, ON_WINDOWS, Platforms
+from .remarks import Level, Remarks
+from .uploads import Missing, Uploads
+
+# A batch has no number until it is stored.
+_BATCH = 1
+_NEIGHBOURS = 50
+_LEVELS = ("error", "warning", "note")
+
+
+@dataclass
+class Review:
+    findings: list[Finding]  # the plan's own too; errors first, then by line
+    steps: list[Step]  # with their facts
+    needed: list[str]  # view paths of the files and empty directories to upload
+    missing: list[Missing]
+
+    @property
+    def ok(self) -> bool:
+        return not any(finding.level == "error" for finding in self.findings)
+
+
+def review(plan: Plan, files: FolderView) -> Review:
+    """The user's mistakes come back as findings; nothing is raised for them."""
+    checks = _Checks(plan, files)
+    findings = list(plan.findings)
+    steps = []
+    for step in plan.steps:
+        try:
+            steps.append(step.with_facts(checks.facts_of(step)))
+        except DescriptionError as error:  # a value that is bad for one job alone
+            steps.append(step)
+            findings += error.findings
+    findings = sorted(
+        dict.fromkeys(findings + checks.remarks.findings()),
+        key=lambda each: (_LEVELS.index(each.level), each.line or 0),
+    )
+    return Review(findings, steps, checks.uploads.needed(), list(checks.uploads.missing))
+
+
+class _Checks:
+    """Lasts for a whole batch, so that what its steps share is looked at once."""
+
+    def __init__(self, plan: Plan, files: FolderView) -> None:
+        self.remarks = Remarks()
+        self.uploads = Uploads(files, self.remarks, plan.files_read)
+        self._inputs = InputCheck(self.uploads, self.remarks)
+        self._outputs = OutputCheck(self.remarks)
+        self._sample_size = max(2, SAMPLE_JOBS // max(1, len(plan.steps)))
+
+    def facts_of(self, step: Step) -> StepFacts:
+        self.remarks.line_of = step.line_of
+        needs = Needs()
+        for job in step.distinct(_BATCH, INPUT_COMMANDS):
+            if self.remarks.has_enough:
+                break
+            self._inputs.check(job, step.varying, needs)
+        first = step.job(_BATCH, step.first)
+        check_placeholders(first, self.remarks)
+        check_arguments(first, self.uploads.files, self.remarks)
+        objections = self._outputs.check(self._sample(step))
+        wishes = self._wishes(step, needs.reach)
+        platform = {}
+        for executable, reach in needs.reach.items():
+            reach.objections |= objections
+            if clause := _platform_clause(executable, reach, wishes[executable], self.remarks):
+                platform[executable] = clause
+        return StepFacts(-(-needs.size // 1024), platform, list(_other_clauses(needs, first)))
+
+    def _sample(self, step: Step) -> Iterator[Job]:
+        """Neighbours show which outputs jobs share, and distinct jobs show the variety."""
+        procs = range(step.first, step.first + min(step.count, self._sample_size, _NEIGHBOURS))
+        yield from (step.job(_BATCH, proc) for proc in procs)
+        if len(procs) < step.count:
+            others = islice(step.distinct(_BATCH, OUTPUT_COMMANDS), self._sample_size)
+            yield from (job for job in others if job.proc not in procs)
+
+    def _wishes(self, step: Step, executables: Iterable[str]) -> dict[str, set[Platforms]]:
+        """What the requirements of each executable's jobs permit."""
+        if "requirements" not in step.varying:
+            text = step.attribute(_BATCH, step.first, "requirements")
+            return {executable: {platforms.permitted_by(text)} for executable in executables}
+        distinct = step.distinct(_BATCH, ["executable", "requirements"])
+        jobs = list(islice(distinct, self._sample_size + 1))
+        # Jobs that were left unread may permit anything.
+        unread = {ANYWHERE} if len(jobs) > self._sample_size else set()
+        wishes = {executable: set(unread) for executable in executables}
+        for job in jobs:
+            wish = platforms.permitted_by(job.ad.get("Requirements"))
+            wishes.setdefault(job.executable, set()).add(wish)
+        return wishes
+
+
+def _other_clauses(needs: Needs, job: Job) -> Iterator[str]:
+    if needs.url_transfer:
+        yield "TARGET.HasUrlTransfer"
+    if needs.shared_folder:
+        named = parse(job.ad.get("Requirements", "true")).references.all
+        if "filesystemdomain" not in named:
+            yield "TARGET.FileSystemDomain == MY.FileSystemDomain"
+
+
+def _platform_clause(
+    executable: str, reach: Reach, wishes: set[Platforms], remarks: Remarks
+) -> str:
+    permitted: Platforms = frozenset().union(*wishes)
+    support = {at: need for at, need in reach.support.items() if at in permitted}
+    if remarks.errors and not support:
+        return ""
+    if not reach.support:
+        message = "No kind of machine has all the files that these jobs need. Check their variants."
+        remarks.add("error", "wrong-os", "executable", executable, message)
+        return ""
+    for wish in sorted(wishes, key=sorted):
+        if wish.isdisjoint(reach.support):
+            remarks.add(
+                "warning",
+                "wrong-os",
+                "requirements",
+                executable,
+                _wrong_os(executable, reach, wish),
+            )
+    if not support:
+        return ""
+    elsewhere = {at: need for at, need in support.items() if at not in ON_WINDOWS}
+    for objection in reach.objections:
+        _report(objection, bool(elsewhere), remarks)
+    if reach.objections and elsewhere:
+        support = elsewhere
+    return platforms.clause(support, permitted)
+
+
+def _wrong_os(executable: str, reach: Reach, wish: Platforms) -> str:
+    what = f"is {reach.what} and " if reach.what else ""
+    return (
+        f'The requirements ask for {platforms.describe(wish)}, but "{executable}" {what}runs only '
+        f"on {platforms.describe(reach.support)}. Change the requirements, or the executable."
+    )
+
+
+def _report(objection: Objection, can_run_elsewhere: bool, remarks: Remarks) -> None:
+    level: Level = "warning"
+    if can_run_elsewhere:
+        result = "So these jobs are kept off Windows machines. Rename it to use those too."
+    elif objection.certain:
+        level, result = "error", "These jobs can run only on Windows, so rename it."
+    else:
+        result = "Shorten it if the program cannot open it."
+    message = f"{objection.reason}. {result}"
+    remarks.add(level, objection.code, objection.command, objection.subject, message)
