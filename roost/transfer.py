@@ -1,48 +1,26 @@
 """Moves file content to and from the portal: verified, packed and resumable."""
 
 import hashlib
+import itertools
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 import requests
 
 from roost import blob_protocol as wire
+from roost.transfer_link import Link, answer
+from roost.transfer_link import TransferError as TransferError
 
-T = TypeVar("T")
 Progress = Callable[[int, int], None]  # bytes done, and bytes in all
 
 CHUNK_BYTES = 32 * 2**20
 PATIENCE_SECONDS = 120.0
 _PIECE_BYTES = 2**20
-_TIMEOUTS = (30, 300)  # to connect or to send a piece; to hear an answer
-_TEMPORARY = {408, 423, 429, 502, 503, 504}
-_OFFER_AGAIN = {"no_upload", "wrong_offset"}
-_BROKEN = (
-    requests.ConnectionError,
-    requests.Timeout,
-    requests.exceptions.ChunkedEncodingError,
-)
-
-
-class TransferError(Exception):
-    """`retryable`: the same transfer may work later, and then carries on where it stopped."""
-
-    def __init__(
-        self, message: str, retryable: bool = False, code: str = "", status: int | None = None
-    ) -> None:
-        super().__init__(message)
-        self.retryable = retryable
-        self.code = code
-        self.status = status  # None: the portal did not refuse; the fault is here or on the way
-
-
-class _Temporary(TransferError):
-    """Worth trying again within moments."""
 
 
 class LocalFile(NamedTuple):
@@ -71,83 +49,6 @@ def using_file(path: Path, verb: str) -> Iterator[None]:
     except OSError as error:
         message = f'Cannot {verb} "{path}": {error.strerror}.'
         raise TransferError(message, code=f"cannot_{verb}") from error
-
-
-class Link:
-    """Requests to the portal, tried again while a fault looks temporary."""
-
-    def __init__(self, session: requests.Session, url: str, patience: float) -> None:
-        self._session = session
-        self._url = url.rstrip("/")
-        self._patience = patience
-
-    def request(self, method: str, route: str, **options: Any) -> requests.Response:
-        response = self._session.request(
-            method, f"{self._url}/{route}", timeout=_TIMEOUTS, allow_redirects=False, **options
-        )
-        if response.status_code >= 300:
-            raise _refusal(response)
-        return response
-
-    def post(self, route: str, message: object, **options: Any) -> requests.Response:
-        headers = {"Content-Type": "application/json"}
-        body = msgspec.json.encode(message)
-        return self.request("POST", route, data=body, headers=headers, **options)
-
-    def ask(self, route: str, message: object, shape: type[T]) -> T:
-        return self.persist(lambda: _answer(self.post(route, message), shape))
-
-    def persist(self, attempt: Callable[[], T], advance: Callable[[], int] = lambda: 0) -> T:
-        """Gives up when faults have gone on for the whole patience with no `advance`."""
-        furthest, deadline, delay = -1, 0.0, 0.0
-        while True:
-            try:
-                with self._naming_network_faults():
-                    return attempt()
-            except _Temporary:
-                if advance() > furthest:
-                    furthest, deadline, delay = advance(), time.monotonic() + self._patience, 0.1
-                if time.monotonic() >= deadline:
-                    raise
-            time.sleep(delay)
-            delay = min(2 * delay, 3.0)
-
-    @contextmanager
-    def _naming_network_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except requests.exceptions.SSLError as error:
-            kind = TransferError if "CERTIFICATE" in str(error) else _Temporary
-            message = f"The secure connection to {self._url} failed: {error}"
-            raise kind(message, retryable=True, code="unreachable") from error
-        except _BROKEN as error:
-            raise _Temporary(
-                f"The portal at {self._url} does not answer. Check that it is running, "
-                "and try again: what has been transferred is kept.",
-                retryable=True,
-                code="unreachable",
-            ) from error
-        except requests.RequestException as error:
-            raise TransferError(f"Cannot ask {self._url}: {error}", code="unreachable") from error
-
-
-def _refusal(response: requests.Response) -> TransferError:
-    status = response.status_code
-    try:
-        body = response.json()
-        message, code = str(body["detail"]), str(body.get("code", ""))
-    except (ValueError, TypeError, KeyError):  # a proxy's page
-        message, code = f"{response.url} answered {status} {response.reason}.", ""
-    if status in _TEMPORARY or code in _OFFER_AGAIN:
-        return _Temporary(message, True, code, status)
-    return TransferError(message, status >= 500 and code != "damaged", code, status)
-
-
-def _answer(response: requests.Response, shape: type[T]) -> T:
-    try:
-        return msgspec.json.decode(response.content, type=shape)
-    except msgspec.DecodeError:
-        raise TransferError(f"{response.url} does not answer as a Roost portal does.") from None
 
 
 class _Meter:
@@ -207,8 +108,8 @@ class Blobs:
         total = sum(file.size for file in to_send)
         meter = _Meter(total, progress)
         small = (file for file in to_send if file.size <= wire.MAX_PACKED_FILE_BYTES)
-        for pack in wire.packs(small, lambda file: file.size):
-            self._send_pack(pack)
+        for pack, body in _read_ahead(list(wire.packs(small, lambda file: file.size))):
+            self._send_pack(body)
             meter.finish(sum(file.size for file in pack))
         for file in to_send:
             if file.size > wire.MAX_PACKED_FILE_BYTES:
@@ -223,12 +124,9 @@ class Blobs:
             missing += self._link.ask("missing", asked, wire.Hashes).sha256s
         return missing
 
-    def _send_pack(self, files: Sequence[LocalFile]) -> None:
-        index = msgspec.json.encode([_offer(file) for file in files])
-        prefix = len(index).to_bytes(wire.PACK_PREFIX_BYTES)
-        body = b"".join([prefix, index, *map(_read_whole, files)])
+    def _send_pack(self, body: bytes) -> None:
         self._link.persist(
-            lambda: _answer(self._link.request("POST", "pack", data=body), wire.Hashes)
+            lambda: answer(self._link.request("POST", "pack", data=body), wire.Hashes)
         )
 
     def _send_large(self, file: LocalFile, meter: _Meter) -> None:
@@ -236,7 +134,7 @@ class Blobs:
 
         def send_rest() -> None:
             nonlocal state
-            state = _answer(self._link.post("uploads", _offer(file)), wire.UploadState)
+            state = answer(self._link.post("uploads", _offer(file)), wire.UploadState)
             while state.sha256 is None:
                 meter.reach(state.received)
                 response = self._link.request(
@@ -245,7 +143,7 @@ class Blobs:
                     data=_Slice(file, state.received, meter) or b"",
                     headers={"Upload-Offset": str(state.received)},
                 )
-                state = _answer(response, wire.UploadState)
+                state = answer(response, wire.UploadState)
 
         self._link.persist(send_rest, lambda: state.received)
 
@@ -317,6 +215,22 @@ class Blobs:
 def _offer(file: LocalFile) -> wire.Offer:
     name = str(file.path)[-300:].encode(errors="replace").decode()
     return wire.Offer(name, file.size, file.sha256)
+
+
+def _read_ahead(packs: list[list[LocalFile]]) -> Iterator[tuple[list[LocalFile], bytes]]:
+    """Each pack with its body. The next is read while the portal stores this one."""
+    with ThreadPoolExecutor(1) as reader:
+        ahead = None
+        for pack, following in itertools.pairwise([*packs, []]):
+            body = ahead.result() if ahead else _pack_body(pack)
+            ahead = reader.submit(_pack_body, following) if following else None
+            yield pack, body
+
+
+def _pack_body(files: Sequence[LocalFile]) -> bytes:
+    index = msgspec.json.encode([_offer(file) for file in files])
+    prefix = len(index).to_bytes(wire.PACK_PREFIX_BYTES)
+    return b"".join([prefix, index, *map(_read_whole, files)])
 
 
 def _read_whole(file: LocalFile) -> bytes:

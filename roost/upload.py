@@ -13,13 +13,13 @@ from roost.manifest import BadPath, Entry, Manifest, check_path
 from roost.transfer import (
     PATIENCE_SECONDS,
     Blobs,
-    Link,
     LocalFile,
     Progress,
     TransferError,
     hash_file,
     using_file,
 )
+from roost.transfer_link import Link
 
 
 class _Folder(msgspec.Struct):

@@ -1,5 +1,8 @@
 """The folders of the REST API."""
 
+from contextlib import ExitStack
+from threading import BoundedSemaphore
+
 from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.http import HttpResponseBase
@@ -9,6 +12,7 @@ from drf_spectacular.utils import OpenApiParameter, extend_schema
 from msgspec import Struct
 from rest_framework import serializers
 from rest_framework.generics import ListAPIView
+from rest_framework.parsers import BaseParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
@@ -23,6 +27,10 @@ from roost.manifest import Entry, Manifest
 from roost.protocol import Sha256, Text
 
 MAX_MANIFEST_BYTES = 32 * 2**20
+TURN_SECONDS = 5.0
+_LARGE_MANIFEST_BYTES = 2**20
+_LARGE_BASE_FILES = 10_000
+_MAX_JSON_VALUES = 10 * folders.MAX_ENTRIES
 
 
 class Zip(Struct):
@@ -82,39 +90,80 @@ class FolderEntrySerializer(serializers.ModelSerializer[FolderEntry]):
         fields = ["path", "sha256", "size", "executable"]
 
 
+class _LeftUnread(BaseParser):
+    """DRF's CSRF check would otherwise parse the body, before its size has been looked at."""
+
+    media_type = "application/json"
+
+    def parse(self, stream: object, *_: object, **__: object) -> dict[str, object]:
+        return {}
+
+
 class FoldersView(APIView):
+    parser_classes = [_LeftUnread]
+
     @extend_schema(request=NewFolderSerializer, responses={201: FolderSerializer})
     def post(self, request: Request) -> Response:
         """Makes a folder of uploaded content. The same content gives the same folder again."""
         owner = caller(request)
-        asked = _new_folder(request)
-        base = Manifest()
-        if asked.base is not None:
-            base = folders.manifest_of(folders.owned(owner, asked.base).id)
-        further = Manifest(asked.files, asked.directories)
-        if asked.zip is not None:
-            holder = blobs.user_holder(owner.pk)
-            further = folders.extended(
-                archives.unpack(holder, asked.zip.sha256, asked.zip.name), further
-            )
-        folder = folders.create(owner, folders.extended(base, further, asked.at))
+        with _Turn() as turn:
+            asked = _read_request(request, turn)
+            base = None if asked.base is None else folders.owned(owner, asked.base)
+            if asked.zip or (base and base.files > _LARGE_BASE_FILES):
+                turn.take()
+            manifest = Manifest(asked.files, asked.directories)
+            if asked.zip:
+                holder = blobs.user_holder(owner.pk)
+                unpacked = archives.unpack(holder, asked.zip.sha256, asked.zip.name)
+                manifest = folders.extended(unpacked, manifest)
+            earlier = folders.manifest_of(base.id) if base else Manifest()
+            folder = folders.create(owner, folders.extended(earlier, manifest, asked.at))
         return Response(FolderSerializer(folder).data, status=201)
 
 
-def _new_folder(request: Request) -> NewFolder:
+class _Turn(ExitStack):
+    """A large folder takes tens of megabytes to make, so few are made at a time."""
+
+    _turns = BoundedSemaphore(2)
+    _taken = False
+
+    def take(self) -> None:
+        if self._taken:
+            return
+        if not self._turns.acquire(timeout=TURN_SECONDS):
+            raise Refusal(
+                "The portal is busy with other large folders. Try again in a moment.",
+                code="busy",
+                status=503,
+            )
+        self._taken = True
+        self.callback(self._turns.release)
+
+
+def _read_request(request: Request, turn: _Turn) -> NewFolder:
     """The serializer only describes this: it would take seconds over a large manifest."""
     if request.stream is None:
         raise Refusal("The request needs a JSON body of a stated length.", code="invalid")
-    if int(request.headers["Content-Length"]) > MAX_MANIFEST_BYTES:
-        raise Refusal(
-            f"The list of files is larger than {MAX_MANIFEST_BYTES:,} bytes. "
-            "Pack small files into an archive that the job unpacks.",
-            code="too_large",
-            status=413,
-        )
-    asked = decode(request.stream.read(), NewFolder)
+    length = int(request.headers["Content-Length"])
+    if length > MAX_MANIFEST_BYTES:
+        raise _too_long()
+    body = request.stream.read()
+    if length > _LARGE_MANIFEST_BYTES:
+        turn.take()
+    if body.count(b",") > _MAX_JSON_VALUES:  # millions of tiny ones would fill the memory
+        raise _too_long()
+    asked = decode(body, NewFolder)
     folders.check_count(len(asked.files) + len(asked.directories))
     return asked
+
+
+def _too_long() -> Refusal:
+    return Refusal(
+        f"The list of files is too long: it may have {folders.MAX_ENTRIES:,} entries in "
+        f"{MAX_MANIFEST_BYTES:,} bytes. Pack small files into an archive that the job unpacks.",
+        code="too_large",
+        status=413,
+    )
 
 
 class FolderView(APIView):

@@ -17,9 +17,11 @@ from roost.manifest import Entry, Manifest
 # A zip may expand to the larger of these.
 MAX_EXPANDED_BYTES = 2 * 2**30
 MAX_EXPANSION = 100
-MAX_INDEX_BYTES = 32 * 2**20
+MAX_MEMBERS = 50_000
+MAX_INDEX_BYTES = 16 * 2**20
 _MAX_LINK_HOPS = 8
 _ENCRYPTED = 0x1
+_MEMBER = b"PK\x01\x02"  # starts each entry of the index
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OverflowError, ValueError)
 
 Members = dict[str, zipfile.ZipInfo]
@@ -39,11 +41,14 @@ class _BoundedReader:
         return self._file.seek(offset, whence)
 
     def read(self, size: int = -1) -> bytes:
-        if size > MAX_INDEX_BYTES:
-            raise _refusal(self._name, "has too large an index.", "too_large")
-        data = self._file.read(size)
-        if self.reading_index:
-            folders.check_count(data.count(b"PK\x01\x02"))
+        data = self._file.read(min(size, MAX_INDEX_BYTES))
+        if self.reading_index and (size > MAX_INDEX_BYTES or data.count(_MEMBER) > MAX_MEMBERS):
+            raise _refusal(
+                self._name,
+                f"has more than {MAX_MEMBERS:,} members, or an index of over "
+                f"{MAX_INDEX_BYTES:,} bytes. Unzip it, and upload the folder.",
+                "too_large",
+            )
         return data
 
 

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import re
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from threading import Lock
 
 import msgspec
@@ -149,6 +149,7 @@ def _tidied(manifest: Manifest) -> Manifest:
         check(path)
     # In this order, whatever lies inside a path comes right after it.
     entries.sort(key=lambda entry: (entry[0].replace("/", "\0"), entry[1] is None))
+    _check_directory_count(path for path, _ in entries)
     tidy = Manifest()
     for (path, file), (following, _) in itertools.pairwise([*entries, ("", None)]):
         holds_more = following.startswith(f"{path}/")
@@ -162,6 +163,24 @@ def _tidied(manifest: Manifest) -> Manifest:
         else:
             tidy.files.append(file)
     return tidy
+
+
+def _check_directory_count(sorted_paths: Iterable[str]) -> None:
+    """A few deep paths can imply very many directories, and a view keeps each in memory."""
+    count, previous = 0, ""
+    for path in sorted_paths:
+        end = path.rfind("/")
+        while end > 0 and not previous.startswith(path[: end + 1]):
+            count += 1
+            end = path.rfind("/", 0, end)
+        previous = path
+        if count > MAX_ENTRIES:
+            raise Refusal(
+                f"The folder has more than {MAX_ENTRIES:,} directories. "
+                "Pack some into an archive that the job unpacks.",
+                code="too_many_files",
+                status=413,
+            )
 
 
 def _check_held(owner: User, files: Sequence[Entry]) -> None:

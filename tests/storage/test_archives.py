@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from portal.refusals import Refusal
-from portal.storage import archives, blobs, folders, intake
+from portal.storage import api, archives, blobs, intake
 from tests.storage.clients import MIB, noise, refusal, sha
 
 
@@ -109,10 +109,21 @@ def test_a_bad_zip_is_refused_with_its_cause(alice, case):
 
 def test_expansion_and_the_number_of_members_are_limited(alice, monkeypatch):
     monkeypatch.setattr(archives, "MAX_EXPANDED_BYTES", MIB)
-    monkeypatch.setattr(folders, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(archives, "MAX_MEMBERS", 2)
     assert drop(alice, zipped({"a": noise(2 * MIB)})).status_code == 201
     assert refusal(drop(alice, zipped({"a": bytes(2 * MIB)}))) == (413, "too_large")
-    assert refusal(drop(alice, zipped(dict.fromkeys("abc", b"")))) == (413, "too_many_files")
+    assert refusal(drop(alice, zipped(dict.fromkeys("abc", b"")))) == (413, "too_large")
+
+
+def test_few_zips_are_unpacked_at_a_time_and_small_folders_do_not_wait(alice, monkeypatch):
+    monkeypatch.setattr(api, "TURN_SECONDS", 0)
+    assert [drop(alice, b"no zip").status_code for _ in range(3)] == [400] * 3
+    with api._Turn() as first, api._Turn() as second:
+        first.take()
+        second.take()
+        assert refusal(drop(alice, GOOD)) == (503, "busy")
+        assert alice.contents(alice.folder({"a": b"a"})) == {"a": b"a"}
+    assert drop(alice, GOOD).status_code == 201
 
 
 def test_a_member_that_understates_its_size_is_not_expanded(alice):

@@ -212,3 +212,19 @@ def test_corrupt_content_is_never_placed(alice, tmp_path, size):
     with pytest.raises(TransferError, match=r"result\.dat.*wrong SHA-256"):
         alice.blobs.download([(sha(content), size)], lambda _: tmp_path / "down" / "result.dat")
     assert list((tmp_path / "down").iterdir()) == []
+
+
+def test_an_upload_outlives_a_killed_portal(pool, tmp_path):
+    steps = []
+
+    def kill_once_under_way(done, _total):
+        if done >= 2 * MIB and max(steps) < 2 * MIB:
+            pool.restart_portal(kill=True)
+        steps.append(done)
+
+    with requests.Session() as session:
+        session.headers["Authorization"] = f"Bearer {pool.token}"
+        files = on_disk(tmp_path, {"big": BIG})
+        folder, _ = upload_folder(session, pool.url, files, kill_once_under_way)
+    assert min(steps[steps.index(2 * MIB) :]) >= MIB
+    assert pool.request("GET", f"/api/v1/folders/{folder}/files/big").content == BIG

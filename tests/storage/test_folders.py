@@ -116,8 +116,14 @@ def test_a_malformed_request_is_refused(alice):
 def test_too_many_entries_are_refused(alice, monkeypatch):
     monkeypatch.setattr(folders, "MAX_ENTRIES", 2)
     base = alice.folder({"a": b"", "b": b""})
-    for manifest in ({"directories": list("abc")}, {"base": base, "directories": ["c"]}):
+    for manifest in (
+        {"directories": list("abc")},
+        {"base": base, "directories": ["c"]},
+        {"directories": ["a/b/c", "a/bb/c"]},
+    ):
         assert refusal(alice.post("folders/", json=manifest)) == (413, "too_many_files")
+    assert alice.post("folders/", json={"directories": ["a/b/c", "a/b/d"]}).status_code == 201
+    assert refusal(alice.post("folders/", json={"directories": [""] * 2**20})) == (413, "too_large")
 
 
 def test_a_folder_is_extended_into_a_new_one(alice):

@@ -1,0 +1,186 @@
+"""Uploads many small files and one large file to a real portal, beside tar and sha256sum.
+
+    python bench/upload.py [--files 20000] [--gigabytes 5] [--chromium /usr/bin/chromium]
+
+Needs Linux, and free disk for three times the large file. Every source is in the page cache if
+memory allows. Each client gets an empty portal. CPU time and peak memory are the portal's.
+"""
+
+import argparse
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import requests
+from playwright.sync_api import Page, sync_playwright
+
+from roost.upload import upload_folder
+
+ROOST = Path(sysconfig.get_path("scripts"), "roost")
+PLAIN_HOST = "portal.test"  # unlike 127.0.0.1, a page there has no crypto.subtle
+UPLOAD = """async () => {
+  const { filesFromInput, uploadFolder } = await import("/static/js/upload.js");
+  return uploadFolder(filesFromInput(document.querySelector("input")));
+}"""
+
+
+class Portal:
+    def __init__(self, process: subprocess.Popen[bytes], data: Path) -> None:
+        self.process = psutil.Process(process.pid)
+        self.url = (data / "address").read_text().strip()
+
+    def session(self) -> requests.Session:
+        session = requests.Session()
+        session.headers["Authorization"] = f"Bearer {manage('add_user', 'bench')}"
+        return session
+
+    def cpu_seconds(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
+    def peak_megabytes(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
+
+
+def manage(*arguments: str) -> str:
+    return subprocess.check_output([ROOST, "manage", *arguments], text=True).split()[-1]
+
+
+@contextmanager
+def empty_portal(scratch: Path) -> Iterator[Portal]:
+    data, log = scratch / "data", scratch / "portal.log"
+    with log.open("wb") as output:
+        command = [str(ROOST), "up", "--port", "0", "--no-agent"]
+        process = subprocess.Popen(command, stdout=output, stderr=output)
+    try:
+        while "Ctrl+C" not in log.read_text():
+            if process.poll() is not None:
+                sys.exit(f"The portal did not start:\n{log.read_text()}")
+            time.sleep(0.1)
+        yield Portal(process, data)
+    finally:
+        process.terminate()
+        process.wait()
+        shutil.rmtree(data, ignore_errors=True)
+
+
+def make_sources(scratch: Path, files: int, size: int) -> dict[str, Path]:
+    chance = random.Random(0)
+    small, large = scratch / "small", scratch / "large"
+    for number in range(files):
+        path = small / f"{number // 200}" / f"{number}.dat"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(chance.randbytes(chance.randint(1000, 7000)))
+    large.mkdir()
+    block = chance.randbytes(2**24)
+    with (large / "large.dat").open("wb") as file:
+        for start in range(0, size, len(block)):
+            file.write(block[: size - start])
+        os.fsync(file.fileno())
+    return {f"{files:,} files": small, f"{size / 1e9:g} GB": large}
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def baseline(source: Path, scratch: Path) -> float:
+    """What an upload must do at least: hash every file, and write a durable copy."""
+    copy = scratch / "copy.tar"
+    script = 'find . -type f -exec sha256sum {} + >/dev/null && tar cf "$0" . && sync "$0"'
+    taken = seconds(lambda: subprocess.run(["sh", "-c", script, copy], cwd=source, check=True))
+    copy.unlink()
+    return taken
+
+
+def measure(name: str, portal: Portal, floor: float, work: Callable[[], object]) -> None:
+    before = portal.cpu_seconds()
+    taken = seconds(work)
+    print(
+        f"  {name:<28}{taken:8.1f} s{taken / floor:7.2f}x"
+        f"{portal.cpu_seconds() - before:8.1f} s CPU{portal.peak_megabytes():6.0f} MB peak",
+        flush=True,
+    )
+
+
+def through_python(portal: Portal, source: Path, floor: float) -> None:
+    session = portal.session()
+
+    def upload() -> str:
+        files = {str(p.relative_to(source)): p for p in source.rglob("*") if p.is_file()}
+        return upload_folder(session, portal.url, files)[0]
+
+    def download() -> None:
+        with session.get(address, stream=True) as response:
+            response.raise_for_status()
+            for _ in response.iter_content(2**20):
+                pass
+
+    measure("Python", portal, floor, upload)
+    measure("Python, again", portal, floor, upload)
+    address = f"{portal.url}/api/v1/folders/{upload()}/zip/"
+    measure("download as a zip", portal, floor, download)
+
+
+def through_browser(portal: Portal, source: Path, floor: float, page: Page, name: str) -> None:
+    url = portal.url.replace("127.0.0.1", PLAIN_HOST) if "plain" in name else portal.url
+    manage("add_user", "bench")
+    page.goto(url + manage("sign_in_link", "bench").removeprefix(portal.url))
+    page.goto(f"{url}/static/js/upload.js")
+    page.evaluate("document.body.innerHTML = '<input type=file webkitdirectory>'")
+    page.set_input_files("input", source, timeout=0)
+    measure(name, portal, floor, lambda: page.evaluate(UPLOAD))
+    again: dict[str, int] = {}
+    measure(f"{name}, again", portal, floor, lambda: again.update(page.evaluate(UPLOAD)))
+    if again["sent"]:
+        sys.exit(f"The second upload sent {again['sent']:,} bytes.")
+
+
+def compare(title: str, source: Path, scratch: Path, chromium: str | None) -> None:
+    floor = baseline(source, scratch)
+    print(f"{title}\n  {'sha256sum, tar and sync':<28}{floor:8.1f} s", flush=True)
+    with empty_portal(scratch) as portal:
+        through_python(portal, source, floor)
+    flags = [f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1", "--no-proxy-server"]
+    for name in ("Chromium", "Chromium, plain HTTP") if chromium else ():
+        with (
+            empty_portal(scratch) as portal,
+            sync_playwright() as playwright,
+            playwright.chromium.launch(executable_path=chromium, args=flags) as browser,
+        ):
+            through_browser(portal, source, floor, browser.new_page(), name)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", type=int, default=20_000)
+    parser.add_argument("--gigabytes", type=float, default=5)
+    parser.add_argument("--chromium", default=shutil.which("chromium"))
+    options = parser.parse_args()
+    size = int(options.gigabytes * 1e9)
+    with tempfile.TemporaryDirectory(prefix="roost-bench-") as name:
+        scratch = Path(name)
+        if shutil.disk_usage(scratch).free < 3 * size:
+            sys.exit(f"{scratch.parent} needs {3 * size / 1e9:g} GB free. Set TMPDIR elsewhere.")
+        for variable in [variable for variable in os.environ if variable.startswith("ROOST_")]:
+            del os.environ[variable]
+        os.environ["ROOST_DATA"] = str(scratch / "data")
+        os.environ["XDG_CONFIG_HOME"] = os.environ["XDG_CACHE_HOME"] = str(scratch / "home")
+        for title, source in make_sources(scratch, options.files, size).items():
+            compare(title, source, scratch, options.chromium)
+
+
+if __name__ == "__main__":
+    main()
