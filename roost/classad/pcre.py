@@ -37,7 +37,7 @@ def matches_in(run: Run, pattern: "Pattern[bytes]", subject: bytes) -> "Iterator
         raise LimitExceeded
     # The timeout counts the CPU time of all threads, so a search must not hand over the GIL.
     matches = pattern.finditer(subject, concurrent=False, timeout=run.pattern_seconds)
-    while True:
+    while run.pattern_seconds > 0:
         run.spend(_STEPS_PER_SEARCH)
         began = time.thread_time()
         try:
@@ -45,11 +45,10 @@ def matches_in(run: Run, pattern: "Pattern[bytes]", subject: bytes) -> "Iterator
         except (TimeoutError, MemoryError):
             raise LimitExceeded from None
         run.pattern_seconds -= time.thread_time() - began
-        if run.pattern_seconds <= 0:
-            raise LimitExceeded
         if found is None:
             return
         yield found
+    raise LimitExceeded
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ from .registry import function, only_strings, strict_strings
 from .strings import BLANKS, cut
 
 DELIMITERS = ", "
+_ANY_BLANK_OR_COMMA = ", \t\r\n"  # the default in tests of membership
 
 
 def items_of(run: Run, text: str, delimiters: str) -> list[str]:
@@ -33,18 +34,18 @@ def size(run: Run, text: str, delimiters: str = DELIMITERS) -> int:
 
 
 @function("stringListMember", _undefined_is_empty)
-def member(run: Run, item: str, text: str, delimiters: str = DELIMITERS) -> bool:
+def member(run: Run, item: str, text: str, delimiters: str = _ANY_BLANK_OR_COMMA) -> bool:
     return item in items_of(run, text, delimiters)
 
 
 @function("stringListIMember", _undefined_is_empty)
-def member_folded(run: Run, item: str, text: str, delimiters: str = DELIMITERS) -> bool:
+def member_folded(run: Run, item: str, text: str, delimiters: str = _ANY_BLANK_OR_COMMA) -> bool:
     return fold(item) in map(fold, items_of(run, text, delimiters))
 
 
 def _subset_test(name: str, key: Callable[[str], str]) -> None:
     @function(name, _undefined_is_empty)
-    def subset(run: Run, part: str, whole: str, delimiters: str = DELIMITERS) -> bool:
+    def subset(run: Run, part: str, whole: str, delimiters: str = _ANY_BLANK_OR_COMMA) -> bool:
         wanted = set(map(key, items_of(run, part, delimiters)))
         if not wanted:
             return not part
