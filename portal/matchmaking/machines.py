@@ -115,7 +115,14 @@ class Slot:
             self._count(hold.size, -1)
         self.empty_ad = Ad(self._identity(extras), Ad.from_text(advert.ad, self.machine.ad))
         self.ranks = isinstance(self.empty_ad.find("rank"), Expr)
-        self._use_names = {"cpus", "memory", "disk", "numdynamicslots", "numrunningjobs", *self.extras}
+        self._use_names = {
+            "cpus",
+            "memory",
+            "disk",
+            "numdynamicslots",
+            "numrunningjobs",
+            *self.extras,
+        }
         self._views: dict[frozenset[str], View] = {}
         self.reads = _names_read(self.empty_ad)
         self.volatile = is_volatile(self.empty_ad, self.empty_ad.closure(("start", "rank")))
@@ -184,8 +191,19 @@ class Slot:
         free = self.total_extras if empty else self.extras
         return all(
             free.get(name, 0) >= amount
-            and (name not in self.devices or len(self.suitable_devices(name, shape, empty)) >= amount)
+            and (
+                name not in self.devices or len(self.suitable_devices(name, shape, empty)) >= amount
+            )
             for name, amount in request.extras
+        )
+
+    def fits(self, request: Request, shape: Shape) -> bool:
+        return (
+            self.has_room
+            and request.cpus <= self.cpus
+            and request.memory_mb <= self.memory_mb
+            and request.disk_kb <= self.disk_kb
+            and self.has_extras(request, shape)
         )
 
     def could_hold(self, request: Request, shape: Shape) -> bool:

@@ -61,7 +61,11 @@ class _Pass:
             if not slot.reservation:
                 continue
             lane = slot.reservation.lane
-            if not lane.count or self._gated(lane) or not starvation.could_run(lane, slot, self.now):
+            if (
+                not lane.count
+                or self._gated(lane)
+                or not starvation.could_run(lane, slot, self.now)
+            ):
                 self.pool.unreserve(slot)
             elif self._try(lane, slot) or not slot.holds:
                 self.pool.unreserve(slot)
@@ -162,16 +166,9 @@ class _Pass:
         cpus = min(slot.cpus, allowed)
         run = lane.first_within(cpus, slot.memory_mb, slot.disk_kb)
         request = run and (run.request.on(slot.ad()) if run.request.flexible else run.request)
-        if (
-            not run
-            or not request
-            or request.cpus > cpus
-            or request.memory_mb > slot.memory_mb
-            or request.disk_kb > slot.disk_kb
-            or not slot.has_extras(request, lane.waiter.terms.shape)
-        ):
-            return None
-        return run, request
+        if run and request and request.cpus <= cpus and slot.fits(request, lane.waiter.terms.shape):
+            return run, request
+        return None
 
     def _takes_more(self, lane: Lane, slot: Slot) -> bool:
         machine, limit = slot.machine, lane.waiter.terms.max_per_machine
@@ -193,7 +190,9 @@ class _Pass:
             if reserved and (slot in reserved or len(reserved) >= lane.count):
                 self.pool.unreserve(slot if slot in reserved else reserved[-1])
         size, devices = slot.share_for(request, waiter.terms.shape)
-        hold = Hold(slot, slot.free_number(), size, devices, waiter, lane.take(run), now, ahead, rank)
+        hold = Hold(
+            slot, slot.free_number(), size, devices, waiter, lane.take(run), now, ahead, rank
+        )
         self.pool.take(hold, now)
         slot.machine.pace.start(now)
         note_start(self.pool, waiter, now)

@@ -25,6 +25,7 @@ class Account:
     lanes: int = 0
     newcomer: bool = False  # it had nothing in the pool, and has not been served since
     served: float = -math.inf
+    unsaved: bool = False  # it has used cores since its usage was stored
     may_run_local_jobs: bool = False
     groups: tuple["Account", ...] = ()
 
@@ -37,6 +38,7 @@ class Account:
     def charge(self, cores: int, now: float) -> None:
         self.settle(now)
         self.cores += cores
+        self.unsaved = True
 
     def turn(self, now: float) -> tuple[bool, float, float]:
         """The lowest goes first. Under steady demand, cores follow the weights."""

@@ -29,7 +29,9 @@ def overtake(pool: Pool, passed: Lane, slot: Slot, now: float) -> None:
     if not passed.overtaken:
         passed.first_overtaken = now
     passed.overtaken += 1
-    patient = passed.overtaken <= MIN_OVERTAKINGS and now - passed.first_overtaken < PATIENCE_SECONDS
+    patient = (
+        passed.overtaken <= MIN_OVERTAKINGS and now - passed.first_overtaken < PATIENCE_SECONDS
+    )
     wanted = min(passed.count, 1 + len(pool.machines) // _SLOTS_FOR_A_FURTHER_RESERVATION)
     if not patient and len(pool.reserved.get(passed, ())) < wanted:
         pool.reserve(slot, passed, now)
@@ -50,6 +52,8 @@ def admits(slot: Slot, lane: Lane, now: float) -> bool:
     typical = lane.waiter.batch.typical_seconds
     if typical is None or not kept_for.count:
         return False
-    old = [h.size for h in slot.holds.values() if h.since < since and now - h.since > 4 * typical + 1]
+    old = [
+        h.size for h in slot.holds.values() if h.since < since and now - h.since > 4 * typical + 1
+    ]
     wanted = kept_for.head.request
     return any(sum(size[i] for size in old) + wanted[i] > slot.total[i] for i in (0, 1, 2))

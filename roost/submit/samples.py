@@ -15,6 +15,7 @@ _SIZES = {"request_cpus": "RequestCpus", "request_memory": "RequestMemory"} | {
     "request_gpus": "RequestGpus",
 }
 _COMMANDS = [*_SIZES, "requirements", "require_gpus", "executable", "universe"]
+_COMMANDS += ["accounting_group", "concurrency_limits"]
 _PRIVATE = ("Environment", "Env", "Arguments", "Args")
 
 

@@ -1,0 +1,1 @@
+"""The agents' endpoints, and the one loop that serves them."""

@@ -1,0 +1,141 @@
+"""The open batches, read from the database into the pool's lanes."""
+
+import time
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from weakref import WeakValueDictionary
+
+from portal.jobs import ads, models, moves, sql
+from portal.jobs.models import PROC_MASK, State, job_id
+from portal.matchmaking.lanes import Batch, Line, Waiter
+from portal.matchmaking.pool import Clock, Pool
+from portal.matchmaking.sizes import Request
+
+from .roster import Roster
+from .steps import NO_PAST, OpenStep, Past, pasts
+
+SCAN_SECONDS = 0.05  # of one cycle, so that a huge batch delays nobody's claims
+_ROWS_PER_READ = 2000
+_ROWS_AHEAD = 256
+
+
+class OpenBatch:
+    def __init__(self, queued: Batch, owner_id: int) -> None:
+        self.id, self.queued, self.owner_id = queued.id, queued, owner_id
+        self.revision = -1
+        self.steps: list[OpenStep] = []
+        self.scanned = 0  # the idle jobs below this proc are in lanes
+        self.lives = 0
+
+    def step_of(self, proc: int) -> OpenStep:
+        return self.steps[bisect_right(self.steps, proc, key=lambda step: step.row.first) - 1]
+
+    def describe(self, proc: int, past: Past = NO_PAST) -> tuple[Waiter, Request]:
+        step, own = self.step_of(proc), None if past is NO_PAST else past.own
+        terms = step.terms.of(proc, own)
+        group = self.queued.owner.group_for(terms.group)
+        untried = bool(terms.max_idle) and not past.attempts
+        return Waiter(self.queued, terms, group, untried), step.request.of(proc, own)
+
+    def make_rows(self, procs: Sequence[int]) -> None:
+        for proc in sorted(procs, reverse=True):
+            step = self.step_of(proc)
+            if proc >= step.rows_stop:
+                step.rows_stop = min(proc + _ROWS_AHEAD, step.row.stop)
+                moves.make_rows(step.row.pk, step.rows_stop)
+
+
+class Backlog:
+    def __init__(self, pool: Pool, roster: Roster) -> None:
+        self.pool, self.roster = pool, roster
+        self.batches: dict[int, OpenBatch] = {}
+        self._scans: dict[int, Iterator[None]] = {}
+        self._lines: WeakValueDictionary[object, Line] = WeakValueDictionary()
+
+    @property
+    def scanning(self) -> bool:
+        return bool(self._scans)
+
+    def read(self, batch_id: int, clock: Clock) -> OpenBatch | None:
+        """Forgets which of its jobs wait, and starts to find out again."""
+        row = models.Batch.objects.defer("source", "findings").filter(pk=batch_id).first()
+        if row is None:
+            return None
+        owner = self.roster.user(row.owner_id, clock)
+        if batch_id not in self.batches:
+            line = self._lines.setdefault((row.owner_id, row.name) if row.named else row.pk, Line())
+            self.batches[batch_id] = OpenBatch(Batch(batch_id, owner, line), row.owner_id)
+        batch = self.batches[batch_id]
+        self.pool.close_all(batch.queued)
+        identity = ads.identity(owner.name, [group.name for group in owner.groups], row.created)
+        steps = row.steps.defer("definition").order_by("first")
+        batch.steps = [OpenStep(step, identity, self.pool.machines_read) for step in steps]
+        batch.revision, batch.scanned = row.revision, 0
+        jobs = models.Job.objects.filter(pk__range=(job_id(row.pk, 0), job_id(row.pk, row.total)))
+        held = jobs.filter(state=State.HELD, attempts__gt=0)
+        batch.queued.held_after_running = held.count() if row.held else 0
+        self._scans.pop(batch_id, None)
+        if row.idle:
+            self._scans[batch_id] = self._scan(batch)
+        else:
+            batch.scanned = row.total
+        return batch
+
+    def forget(self, batch: OpenBatch) -> None:
+        self.pool.close_all(batch.queued)
+        self._scans.pop(batch.id, None)
+        del self.batches[batch.id]
+
+    def scan(self) -> None:
+        """Takes the batches in turn, the newest first: it is the one that somebody waits for."""
+        deadline = time.thread_time() + SCAN_SECONDS
+        while self._scans and time.thread_time() < deadline:
+            batch_id, scan = self._scans.popitem()
+            if next(scan, StopIteration) is not StopIteration:
+                self._scans = {batch_id: scan, **self._scans}
+
+    def requeue(self, batch: OpenBatch, procs: Sequence[int]) -> None:
+        known = pasts(batch.id, procs)
+        for proc in sorted(procs, reverse=True):
+            if proc < batch.scanned:
+                self._wait(batch, range(proc, proc + 1), known.get(proc, NO_PAST))
+
+    def _wait(self, batch: OpenBatch, procs: range, past: Past = NO_PAST) -> None:
+        waiter, request = batch.describe(procs.start, past)
+        self.pool.wait(waiter, procs, request)
+
+    def _scan(self, batch: OpenBatch) -> Iterator[None]:
+        """Yields whenever it has worked for a while."""
+        pause = time.thread_time() + SCAN_SECONDS
+        for step in batch.steps:
+            for procs, past in self._idle(step):
+                alike = step.terms.uniform and step.request.uniform
+                for some in [procs] if alike else sql.chunks(procs, 1):
+                    self._wait(batch, range(some[0], some[-1] + 1), past)
+                    batch.scanned = some[-1] + 1
+                    if time.thread_time() > pause:
+                        if len(batch.queued.lanes) > 1 and step.row.rest_state == State.IDLE:
+                            self._keep_rows_near(batch, some[-1])
+                        yield
+                        pause = time.thread_time() + SCAN_SECONDS
+            batch.scanned = step.row.stop
+
+    def _keep_rows_near(self, batch: OpenBatch, proc: int) -> None:
+        """Its jobs may start out of order, and one far ahead would need all its rows at once."""
+        moves.lock(batch.id)
+        batch.make_rows([proc])
+
+    def _idle(self, step: OpenStep) -> Iterator[tuple[range, Past]]:
+        row, start = step.row, step.row.first
+        while start < row.rest.start:
+            rows = sql.run(
+                "SELECT id FROM jobs_job WHERE state = 'idle' AND id >= %s AND id < %s"
+                f" ORDER BY id LIMIT {_ROWS_PER_READ}",
+                [job_id(step.batch, start), job_id(step.batch, row.rest.start)],
+            )
+            procs = [key & PROC_MASK for (key,) in rows]
+            known = pasts(step.batch, procs)
+            yield from ((range(proc, proc + 1), known.get(proc, NO_PAST)) for proc in procs)
+            start = procs[-1] + 1 if len(procs) == _ROWS_PER_READ else row.rest.start
+        if row.rest and row.rest_state == State.IDLE:
+            yield row.rest, NO_PAST

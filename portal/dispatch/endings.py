@@ -1,0 +1,127 @@
+"""Ends attempts, and moves their jobs on in sets."""
+
+import json
+from collections.abc import Iterable
+
+from django.utils import timezone
+from msgspec import structs
+
+from portal.jobs import ads, moves, sql
+from portal.jobs.models import LOST, job_id
+from portal.jobs.moves import Cause, Move
+from roost.classad import Ad
+from roost.protocol import Ended, Outcome, Usage
+from roost.reasons import Reason
+
+from . import policy
+from .attempts import Live
+from .backlog import OpenBatch
+from .returns import Returns, stderr_end, storable
+from .state import State
+
+MAX_REST_SECONDS = 30
+
+
+class Endings:
+    """Memory changes at once, and the database at `write`."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.returns = Returns()
+        self._moves: dict[tuple[OpenBatch, Move, Cause], list[int]] = {}
+        self._lost: list[tuple[object, ...]] = []
+        self._unused: list[tuple[str]] = []
+        self._edits: list[tuple[str, int]] = []
+
+    def _close(self, live: Live) -> bool:
+        """Frees its slot. Returns whether its job's fate is still this attempt's to decide."""
+        self.state.lock(live.batch.id)
+        self.state.remove(live)
+        return not live.stopping
+
+    def reported(self, live: Live, ended: Ended) -> None:
+        if ended.outcome == Outcome.GIVEN_BACK:
+            self._given_back(live)
+            return
+        machine, decides = live.agent.machine, self._close(live)
+        logged = bool(live.log_ends) or not live.sent
+        refused = self.returns.ended(live.batch.owner_id, machine.id, live.job, ended, logged)
+        live.agent.rest_seconds = 0
+        if refused:
+            message = (
+                f"It named results that it had not sent, or outside its sandbox: {refused[:5]}"
+            )
+            ended = structs.replace(ended, outcome=Outcome.OUTPUT_FAILED, message=message)
+        if decides and ended.outcome == Outcome.EXITED:
+            self._decide(live, self._after_exit(live, ended))
+        elif decides:
+            decision = policy.after_interruption(live.options, ended, live.hold.size, machine.name)
+            self._decide(live, decision)
+            if ended.outcome == Outcome.EVICTED and self.state.clock.now - live.hold.since < 1:
+                self._rest(live)
+
+    def _after_exit(self, live: Live, ended: Ended) -> policy.Decision:
+        options, usage, ad = live.options, ended.usage or Usage(), None
+        live.batch.queued.measured(usage.run_seconds)
+        if options.judges_exit:
+            completions = {"NumJobCompletions": str(live.past.completions + 1)}
+            completions["CompletionDate"] = str(int(self.state.clock.wall))
+            used = ads.usage(usage.run_seconds, usage.cpu_seconds, usage.peak_memory_kb)
+            ad = Ad.from_text(live.ad(ads.ending(ended.exit_code, ended.signal), used, completions))
+        fine = ended.exit_code == options.success_code and not ended.missing
+        quoted = "" if fine else stderr_end(live.agent.machine.id, live.job, ended)
+        return policy.after_exit(options, ended, ad, quoted)
+
+    def _given_back(self, live: Live) -> None:
+        if live.hold.ahead:
+            live.batch.queued.typical_seconds = None
+        self._rest(live)
+        self.undelivered(live)
+
+    def _rest(self, live: Live) -> None:
+        """The machine knows better than its advert. Asking again at once would only spin."""
+        agent, now = live.agent, self.state.clock.now
+        if agent.machine.resting_until <= now and not live.hold.ahead:
+            agent.rest_seconds = min(MAX_REST_SECONDS, max(0.25, 2 * agent.rest_seconds))
+            agent.machine.resting_until = now + agent.rest_seconds
+
+    def undelivered(self, live: Live) -> None:
+        """It never started, so it was no attempt."""
+        if self._close(live):
+            self._unused.append((live.id,))
+            self._decide(live, policy.Decision(Move.GIVE_BACK))
+
+    def lost(self, lives: Iterable[Live], message: str) -> None:
+        now = sql.moment(timezone.now())
+        for live in list(lives):
+            if self._close(live):
+                self._lost.append((now, LOST, message, live.id))
+                self._decide(live, policy.cut_off(live.options, Cause(Reason.LOST, message)))
+
+    def _decide(self, live: Live, decision: policy.Decision) -> None:
+        cause = decision.cause._replace(message=storable(decision.cause.message))
+        self._moves.setdefault((live.batch, decision.move, cause), []).append(live.proc)
+        if decision.edits:
+            edits = ads.overlaid(live.past.edits, decision.edits)
+            self._edits.append((json.dumps(edits), job_id(live.batch.id, live.proc)))
+
+    def write(self) -> None:
+        self.returns.write()
+        sql.run_many(
+            "UPDATE jobs_attempt SET state = 'ended', ended = %s, outcome = %s, message = %s"
+            " WHERE id = %s",
+            self._lost,
+        )
+        for table, column in (
+            ("output", "attempt_id"),
+            ("logchunk", "attempt_id"),
+            ("attempt", "id"),
+        ):
+            sql.run_many(f"DELETE FROM jobs_{table} WHERE {column} = %s", self._unused)
+        sql.run_many("UPDATE jobs_job SET edits = %s WHERE id = %s", self._edits)
+        for (batch, move, cause), procs in self._moves.items():
+            moved = moves.apply(move, batch.id, procs, cause)
+            if move.target == moves.IDLE:
+                self.state.backlog.requeue(batch, moved)
+            elif move.target == moves.HELD:
+                batch.queued.held_after_running += len(moved)

@@ -1,0 +1,201 @@
+"""The agents' routes, in bare ASGI: Django's handler would cost more than the jobs."""
+
+import asyncio
+import hmac
+from contextlib import suppress
+
+import msgspec
+
+from portal.accounts.authentication import bearer_token
+from portal.db import in_thread
+from portal.pool import actions
+from portal.refusals import Refusal
+from portal.storage import transfer
+from portal.storage.exchange import Exchange, Receive, Scope, Send, decode
+from roost import protocol
+
+from . import service
+from .events import CLOSE_TRY_AGAIN, Close, Connected, Received
+from .returns import machine_holder
+from .sessions import Session
+from .state import State
+
+_MAX_REQUEST_BYTES = 16 * 2**10
+_MAX_ADVERT_BYTES = 2**20
+_HELLO_SECONDS = 30
+_BYTES_BEFORE_CATCHING_UP = 2**20
+_UNKNOWN = "The portal does not know this machine's credential. It may have been revoked."
+_from_agent = msgspec.json.Decoder(protocol.FromAgent)
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    path = scope["path"].rstrip("/")
+    if path.startswith(protocol.BLOBS_PATH):
+        await _blobs(scope, receive, send)
+    elif scope["type"] == "websocket":
+        await receive()
+        if path == protocol.SOCKET_PATH and service.running:
+            await _Socket(service.running, scope, receive, send).serve()
+        else:
+            await send({"type": "websocket.close"})
+    else:
+        exchange = Exchange(scope, receive, send)
+        async with exchange.answering_refusals():
+            if (scope["method"], path) == ("POST", protocol.POLL_PATH):
+                await _poll(exchange, receive)
+            elif (scope["method"], path) == ("POST", protocol.ENROL_PATH):
+                await _enrol(exchange)
+            else:
+                message = f"This portal speaks version {protocol.VERSION} of the agents' protocol."
+                raise Refusal(f"There is no such route. {message}", code="not_found", status=404)
+
+
+def _credential(scope: Scope) -> str:
+    header = next((value for key, value in scope["headers"] if key == b"authorization"), b"")
+    return bearer_token(header.decode("latin-1")) or ""
+
+
+async def _machine(scope: Scope) -> int | None:
+    credential = _credential(scope)
+    machine = await in_thread(actions.machine_for_credential, credential) if credential else None
+    return machine.pk if machine else None
+
+
+async def _body(exchange: Exchange) -> bytes:
+    exchange.length(_MAX_REQUEST_BYTES)
+    return b"".join([piece async for piece in exchange.body()])
+
+
+async def _enrol(exchange: Exchange) -> None:
+    request = decode(await _body(exchange), protocol.Enrol)
+    machine = await in_thread(actions.enrol, request.token, request.name, request.credential)
+    await exchange.answer(protocol.Enrolled(name=machine.name))
+
+
+async def _poll(exchange: Exchange, receive: Receive) -> None:
+    poll = decode(await _body(exchange), protocol.Poll)
+    session = service.running.sessions.get(poll.session) if service.running else None
+    credential = _credential(exchange.scope).encode()
+    if session and hmac.compare_digest(credential, session.credential.encode()):
+        claims = session.next_claims(poll.seen) or await _park(session, poll.seen, receive)
+        if claims or session.open:
+            await exchange.answer(claims or protocol.Claims(last=poll.seen))
+            return
+    elif await _machine(exchange.scope) is None:
+        raise Refusal(_UNKNOWN, code="revoked", status=401)
+    raise Refusal("That session is over. Connect again.", code="session_over", status=409)
+
+
+async def _park(session: Session, seen: int, receive: Receive) -> protocol.Claims | None:
+    """Watches for a hang-up too, so that no claim is handed to a dead poll."""
+    hang_up, news = asyncio.ensure_future(receive()), asyncio.ensure_future(session.news.wait())
+    try:
+        await asyncio.wait(
+            (hang_up, news), timeout=protocol.POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED
+        )
+        return session.next_claims(seen) if session.open and not hang_up.done() else None
+    finally:
+        hang_up.cancel()
+        news.cancel()
+
+
+class _BadMessage(Exception):
+    pass
+
+
+class _Socket:
+    def __init__(
+        self, running: service.Service, scope: Scope, receive: Receive, send: Send
+    ) -> None:
+        self.service, self.scope, self.receive, self.send = running, scope, receive, send
+        self._unapplied_bytes = 0
+
+    async def serve(self) -> None:
+        machine = await _machine(self.scope)
+        await self.send({"type": "websocket.accept"})
+        if machine is None:
+            await self._close(Close(protocol.CLOSE_REVOKED, _UNKNOWN))
+            return
+        try:
+            async with asyncio.timeout(_HELLO_SECONDS):
+                hello = await self._next()
+            if not isinstance(hello, protocol.Hello):
+                raise _BadMessage("The first message must be a Hello.")
+        except (_BadMessage, TimeoutError) as error:
+            await self._close(Close(protocol.CLOSE_BAD_MESSAGE, str(error)))
+            return
+        session = self.service.sessions.begin(machine, _credential(self.scope))
+        self.service.post(Connected(machine, session.id, hello))
+        reading = asyncio.create_task(self._read(session))
+        try:
+            await self._write(session)
+        finally:
+            reading.cancel()
+            self.service.sessions.end(session, Close(CLOSE_TRY_AGAIN, ""))
+
+    async def _next(self) -> protocol.FromAgent | None:
+        event = await self.receive()
+        if event["type"] != "websocket.receive":
+            return None
+        data = event.get("bytes") or event.get("text") or b""
+        self._unapplied_bytes += len(data) + 1000
+        try:
+            message: protocol.FromAgent = _from_agent.decode(data)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise _BadMessage(str(error)) from None
+        if not isinstance(message, protocol.Reports) and len(data) > _MAX_ADVERT_BYTES:
+            raise _BadMessage(f"Only reports may be larger than {_MAX_ADVERT_BYTES:,} bytes.")
+        return message
+
+    async def _read(self, session: Session) -> None:
+        close = Close(CLOSE_TRY_AGAIN, "")
+        try:
+            while (message := await self._next()) is not None:
+                if isinstance(message, protocol.Hello):
+                    raise _BadMessage("A session has only one Hello.")
+                self.service.post(Received(session.machine, session.id, message))
+                if self._unapplied_bytes > _BYTES_BEFORE_CATCHING_UP:
+                    # A machine that talks faster than the database writes must fill no memory.
+                    await asyncio.wrap_future(self.service.ask(lambda state: None))
+                    self._unapplied_bytes = 0
+        except _BadMessage as error:
+            close = Close(protocol.CLOSE_BAD_MESSAGE, str(error))
+        finally:
+            self.service.sessions.end(session, close)
+
+    async def _write(self, session: Session) -> None:
+        with suppress(OSError, RuntimeError):  # how the server says that the socket is gone
+            while not isinstance(message := await session.outgoing.get(), Close):
+                text = msgspec.json.encode(message).decode()
+                await self.send({"type": "websocket.send", "text": text})
+            await self._close(message)
+
+    async def _close(self, close: Close) -> None:
+        reason = close.reason.encode()[:120].decode(errors="ignore")  # a close frame is small
+        with suppress(OSError, RuntimeError):
+            await self.send({"type": "websocket.close", "code": close.code, "reason": reason})
+
+
+async def _holder(scope: Scope) -> str | None:
+    machine = await _machine(scope)
+    if machine is None:
+        raise Refusal(_UNKNOWN, code="revoked", status=401)
+    return machine_holder(machine)
+
+
+async def _may_read(holder: str, sha256s: list[str]) -> bool:
+    def claimed(state: State) -> bool:
+        agent = state.roster.agents.get(int(holder.partition(":")[2]))
+        unproven = set(sha256s)
+        for live in reversed(agent.lives.values()) if agent else ():
+            unproven.difference_update(file.sha256 for file in live.inputs)
+            if not unproven:
+                break
+        return not unproven
+
+    if service.running is None:
+        raise Refusal("The portal is stopping.", code="unavailable", status=503)
+    return await asyncio.wrap_future(service.running.ask(claimed))
+
+
+_blobs = transfer.routes(protocol.BLOBS_PATH, _holder, _may_read)

@@ -1,0 +1,140 @@
+"""Runs the dispatcher on a thread of its own, between the event loop and the database."""
+
+import asyncio
+import logging
+import queue
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+from django.conf import settings
+from django.db import connection
+
+from portal.jobs import notify
+from portal.matchmaking.pool import Clock
+
+from .dispatcher import Dispatcher
+from .events import CLOSE_TRY_AGAIN, Close, Event
+from .sessions import Sessions
+from .state import State
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_MAX_EVENTS_PER_CYCLE = 500
+_MAX_PAUSE_SECONDS = 10
+
+
+class _Question(NamedTuple):
+    function: Callable[[State], Any]
+    answer: Future[Any]
+
+
+def _clock() -> Clock:
+    return Clock(time.monotonic(), time.time())
+
+
+class Service:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._inbox: queue.SimpleQueue[Event | _Question | None] = queue.SimpleQueue()
+        self.sessions = Sessions(self.post)
+        self._stopping = threading.Event()
+        self._failures = 0
+        self._unsubscribe = notify.subscribe(self._on_change)
+        self._thread = threading.Thread(target=self._run, name="dispatcher", daemon=True)
+        self._thread.start()
+
+    def post(self, event: Event) -> None:
+        self._inbox.put(event)
+
+    def ask(self, function: Callable[[State], T]) -> Future[T]:
+        """It runs between cycles, after everything that was posted before it."""
+        question = _Question(function, Future())
+        self._inbox.put(question)
+        return question.answer
+
+    async def stop(self) -> None:
+        self._unsubscribe()
+        self.sessions.end_all(Close(CLOSE_TRY_AGAIN, "The portal is stopping."))
+        self._stopping.set()
+        self._inbox.put(None)
+        await asyncio.to_thread(self._thread.join)
+
+    def _on_change(self, change: notify.Change) -> None:
+        if change.kind in ("batch_order", "pool_order"):
+            self.post(change)
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._serve()
+            except Exception:
+                # Nothing of the cycle was acknowledged, so agents send it again.
+                log.exception("The dispatcher starts again from the database.")
+                self._failures += 1
+                connection.close()
+                self._stopping.wait(min(_MAX_PAUSE_SECONDS, 0.1 * 2 ** min(self._failures, 10)))
+                close = Close(CLOSE_TRY_AGAIN, "The portal's dispatcher has started again.")
+                self._loop.call_soon_threadsafe(self.sessions.end_all, close)
+        connection.close()
+
+    def _serve(self) -> None:
+        dispatcher = Dispatcher(_clock(), settings.ROOST_LEASE_SECONDS)
+        while True:
+            taken = self._take(dispatcher.wake_at)
+            questions = [each for each in taken if isinstance(each, _Question)]
+            events = [
+                each for each in taken if each is not None and not isinstance(each, _Question)
+            ]
+            try:
+                if events or time.monotonic() >= dispatcher.wake_at:
+                    sends = dispatcher.cycle(events, _clock())
+                    self._failures = 0
+                    if sends:
+                        self._loop.call_soon_threadsafe(self.sessions.deliver, sends)
+            except Exception:
+                for question in questions:
+                    self._inbox.put(question)
+                raise
+            dispatcher.state.clock = _clock()
+            for question in questions:
+                _answer(question, dispatcher.state)
+            if any(each is None for each in taken):
+                dispatcher.close(_clock())
+                return
+
+    def _take(self, wake_at: float) -> list[Event | _Question | None]:
+        """Whatever arrived during the last commit shares the next one."""
+        taken = []
+        with suppress(queue.Empty):
+            taken.append(self._inbox.get(timeout=max(0, wake_at - time.monotonic())))
+            while len(taken) < _MAX_EVENTS_PER_CYCLE:
+                taken.append(self._inbox.get_nowait())
+        return taken
+
+
+def _answer(question: _Question, state: State) -> None:
+    if question.answer.set_running_or_notify_cancel():
+        try:
+            question.answer.set_result(question.function(state))
+        except Exception as error:
+            question.answer.set_exception(error)
+
+
+running: Service | None = None
+
+
+async def start() -> None:
+    global running
+    running = Service(asyncio.get_running_loop())
+
+
+async def stop() -> None:
+    global running
+    if running:
+        service, running = running, None
+        await service.stop()

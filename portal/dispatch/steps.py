@@ -1,0 +1,142 @@
+"""A step of an open batch, as the dispatcher reads its jobs."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+
+from django.db.models import F
+
+from portal.jobs import ads, definitions, models, sql
+from portal.jobs.models import job_id
+from portal.matchmaking.projection import Projection
+from portal.matchmaking.shapes import SHAPE_ATTRIBUTES, TERMS_ATTRIBUTES, Terms, terms_of
+from portal.matchmaking.sizes import DEFAULT_REQUESTS, Request, request_attributes, request_of
+from roost.classad import Ad
+from roost.protocol import AdText
+from roost.submit.findings import DescriptionError
+from roost.submit.job import Job
+from roost.submit.step import Step as Definition
+
+from . import policy
+
+T = TypeVar("T")
+_NOW = re.compile(r"\btime\s*\(\s*\)|\bCurrentTime\b", re.IGNORECASE)
+
+
+class Past(NamedTuple):
+    """What a job has of its own: edits, and what its attempts left."""
+
+    edits: AdText = {}
+    history: AdText = {}
+    attempts: int = 0
+    completions: int = 0
+    checkpoint: int = 0
+
+    @property
+    def own(self) -> AdText:
+        return {name.lower(): text for name, text in (self.edits | self.history).items()}
+
+
+NO_PAST = Past()
+
+
+def pasts(batch: int, procs: Sequence[int]) -> dict[int, Past]:
+    """Only of those jobs that have one."""
+    keys = [
+        key
+        for chunk in sql.chunks(procs)
+        for (key,) in sql.run(
+            f"SELECT id FROM jobs_job WHERE id IN ({sql.marks(chunk)})"
+            " AND (attempts > 0 OR edits IS NOT NULL)",
+            [job_id(batch, proc) for proc in chunk],
+        )
+    ]
+    found = {}
+    for chunk in sql.chunks(keys):
+        ended = models.Attempt.objects.filter(job__in=chunk, ended__isnull=False)
+        newest = ended.filter(number__gte=F("job__attempts") - 1).order_by("number")
+        last = {
+            each.job_id: each for each in newest.select_related("machine").defer("machine__advert")
+        }
+        for job in models.Job.objects.filter(pk__in=chunk):
+            history = ads.history(job, last.get(job.pk))
+            found[job.proc] = Past(
+                job.edits or {}, history, job.attempts, job.completions, job.checkpoint
+            )
+    return found
+
+
+class OpenStep:
+    def __init__(self, row: models.Step, identity: AdText, machines_read: frozenset[str]) -> None:
+        self.row, self.identity, self.machines_read = row, identity, machines_read
+        self.batch = row.batch_id
+        self.rows_stop = row.rest.start  # the jobs below it are known to have rows
+
+    @cached_property
+    def definition(self) -> Definition:
+        return definitions.of(self.row)
+
+    @cached_property
+    def _varying(self) -> frozenset[str]:
+        fixed = {name.lower() for name in (*self.row.edits, *self.identity, *ads.NEVER_RAN)}
+        return self.definition.varying - fixed
+
+    @cached_property
+    def _base(self) -> Ad:
+        first = self.definition.job(self.batch, self.row.first).ad
+        shared = {name: text for name, text in first.items() if name.lower() not in self._varying}
+        status = ads.status(models.State.IDLE, self.row.rest_changed)
+        texts = ads.overlaid(
+            DEFAULT_REQUESTS, shared, self.row.edits, ads.NEVER_RAN, status, self.identity
+        )
+        return Ad.from_text({name: _anchored(name, text) for name, text in texts.items()})
+
+    def _attribute(self, proc: int, name: str) -> str | None:
+        try:
+            text = self.definition.attribute(self.batch, proc, name)
+        except DescriptionError:
+            return None  # making its claim fails in the same way, and holds it with the message
+        return text and _anchored(name, text)
+
+    def _projection(self, roots: Iterable[str], compute: Callable[[Ad], T]) -> Projection[T]:
+        return Projection(self._base, self._varying, self._attribute, roots, compute)
+
+    @cached_property
+    def terms(self) -> Projection[Terms]:
+        read = self.machines_read
+        roots = (*SHAPE_ATTRIBUTES, *TERMS_ATTRIBUTES, *read)
+        return self._projection(roots, lambda ad: terms_of(ad, read))
+
+    @cached_property
+    def request(self) -> Projection[Request]:
+        return self._projection(request_attributes(self._base), request_of)
+
+    @cached_property
+    def options(self) -> Projection[policy.Options]:
+        return self._projection(policy.OPTION_ATTRIBUTES, policy.options_of)
+
+    def periodic(self) -> Projection[policy.Decision | None]:
+        """A new one for each round, since what it computes depends on the time."""
+        return self._projection(policy.PERIODIC_ATTRIBUTES, policy.periodic)
+
+    @property
+    def has_periodic_policy(self) -> bool:
+        return any(name in self._base or name in self._varying for name in policy.PERIODIC_TESTS)
+
+    def ad(self, job: Job, past: Past, *layers: Mapping[str, str]) -> AdText:
+        return ads.overlaid(
+            DEFAULT_REQUESTS,
+            job.ad,
+            self.row.edits,
+            past.edits,
+            ads.NEVER_RAN,
+            past.history,
+            *layers,
+            self.identity,
+        )
+
+
+def _anchored(name: str, text: str) -> str:
+    """`deferral_time = time() + 60` counts from the submit, or its time would never come."""
+    return _NOW.sub("QDate", text) if name.lower() == "deferraltime" else text

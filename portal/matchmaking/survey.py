@@ -1,0 +1,125 @@
+"""Sorts a pool's slots by what keeps a shape off each, clause by clause."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from roost.classad import Expr
+
+from .filters import is_true, trust
+from .machines import Machine, Slot
+from .shapes import Shape
+from .sizes import Request, size_text
+from .why import Clause
+
+
+class Demand(NamedTuple):
+    """One thing that a job asks of a machine."""
+
+    text: str
+    command: str
+    expression: Expr | None = None
+
+
+@dataclass
+class Kind:
+    """Slots that look alike to the shape, and have one size."""
+
+    unmet: frozenset[Demand]
+    trusting: bool
+    slots: list[Slot] = field(default_factory=list)
+
+
+LOCAL = Demand("a local job runs on the machine that an admin names", "universe")
+_COMMANDS = {"requirements": "requirements", "platformrequirements": "executable"}
+
+
+def machines_of(kinds: Iterable[Kind]) -> set[Machine]:
+    return {slot.machine for kind in kinds for slot in kind.slots}
+
+
+class Survey:
+    """Of the slots as they would be if empty."""
+
+    def __init__(self, machines: Iterable[Machine], shape: Shape) -> None:
+        self.shape = shape
+        self.clauses = [
+            Demand(clause.text, _COMMANDS[name], clause)
+            for name in shape.conditions
+            if (condition := shape.ad.lookup(name))
+            for clause in condition.clauses()
+        ]
+        judged: dict[str, tuple[frozenset[Demand], bool]] = {}
+        kinds: dict[object, Kind] = {}
+        for slot in (slot for machine in machines for slot in machine.slots):
+            view = slot.view(shape).fixed
+            if view not in judged:
+                judged[view] = self._unmet(slot), not trust(shape, slot, slot.empty_ad)
+            key = (judged[view], slot.total, slot if slot.devices else None)
+            kinds.setdefault(key, Kind(*judged[view])).slots.append(slot)
+        self.kinds = list(kinds.values())
+        self.total = len(machines_of(self.kinds))
+
+    def _unmet(self, slot: Slot) -> frozenset[Demand]:
+        ad = self.shape.ad
+        unmet = {
+            clause
+            for clause in self.clauses
+            if clause.expression and not is_true(clause.expression.evaluate(ad, slot.empty_ad))
+        }
+        if self.shape.local and not slot.machine.runs_local_jobs:
+            unmet.add(LOCAL)
+        return frozenset(unmet)
+
+    def demands(self, request: Request) -> list[Demand]:
+        sizes = [] if request.flexible else list(_size_demands(request).values())
+        flexible = [_FLEXIBLE] if request.flexible else []
+        return [*sizes, *flexible, *self.clauses, *([LOCAL] if self.shape.local else [])]
+
+    def unmet(self, request: Request) -> list[tuple[Kind, frozenset[Demand]]]:
+        sizes = _size_demands(request)
+        return [
+            (kind, kind.unmet | self._lacks(kind.slots[0], request, sizes)) for kind in self.kinds
+        ]
+
+    def _lacks(self, slot: Slot, request: Request, sizes: dict[str, Demand]) -> set[Demand]:
+        if request.flexible:
+            return set() if slot.could_hold(request, self.shape) else {_FLEXIBLE}
+        wanted = amounts(request)
+        return {each for name, each in sizes.items() if self.has(slot, name) < wanted[name]}
+
+    def has(self, slot: Slot, name: str) -> int:
+        if name in slot.devices:
+            return len(slot.suitable_devices(name, self.shape, empty=True))
+        return amounts(slot.total).get(name, 0)
+
+    def table(self, request: Request) -> list[Clause]:
+        """The demands that remove a machine, and the user's own in any case."""
+        unmet = self.unmet(request)
+        rows = []
+        for demand in self.demands(request):
+            meeting = machines_of(kind for kind, failed in unmet if demand not in failed)
+            if len(meeting) < self.total or demand.command == "requirements":
+                rows.append(Clause(demand.text, self.total - len(meeting), demand.command))
+        return rows
+
+
+_FLEXIBLE = Demand("its request_cpus, request_memory and request_disk", "request_memory")
+
+
+def amounts(request: Request) -> dict[str, int]:
+    sizes = {"cpus": request.cpus, "memory": request.memory_mb, "disk": request.disk_kb}
+    return dict(request.extras) | sizes
+
+
+def amount_text(name: str, amount: int) -> str:
+    if name in ("memory", "disk"):
+        return size_text(amount * 1024 if name == "memory" else amount)
+    return str(amount)
+
+
+def _size_demands(request: Request) -> dict[str, Demand]:
+    return {
+        name: Demand(f"request_{name} = {amount_text(name, amount)}", f"request_{name}")
+        for name, amount in amounts(request).items()
+    }
