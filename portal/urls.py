@@ -14,6 +14,7 @@ urlpatterns = [
     path("api/v1/", include(api)),
     path("", include("portal.accounts.urls")),
     path("", include("portal.jobs.urls")),
+    path("", include("portal.pool.urls")),
 ]
 
 handler400 = "portal.pages.errors.bad_request"

@@ -11,6 +11,7 @@ from portal.jobs.views.log import LogFeed
 from portal.jobs.views.queue import QueueScreen
 from portal.live.consumers import FeedConsumer
 from portal.live.feeds import Feed
+from portal.pool.views import MachineScreen, MachinesScreen
 
 
 def _route(address: str, make_feed: Callable[..., Feed]) -> Any:
@@ -23,4 +24,6 @@ websocket_urlpatterns = [
     _route("batches/<int:batch>/", BatchScreen),
     _route("jobs/<int:batch>.<int:proc>/", JobScreen),
     _route("jobs/<int:batch>.<int:proc>/log/", LogFeed),
+    _route("machines/", MachinesScreen),
+    _route("machines/<int:machine>/", MachineScreen),
 ]

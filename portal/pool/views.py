@@ -1,0 +1,156 @@
+"""The machines' pages, and how an admin adds and revokes machines."""
+
+import shlex
+from datetime import timedelta
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, render
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from portal.accounts.models import User
+from portal.jobs import queries as job_queries
+from portal.jobs.models import LIVE, PROC_BITS, PROC_MASK, Attempt
+from portal.jobs.notify import Change
+from portal.live.feeds import Part, Regions, Screen
+from portal.pages import query
+from portal.pages.access import for_admins, visitor
+from portal.pages.addresses import portal_address
+from portal.pages.replies import done
+from portal.pool import actions, queries
+from portal.pool.forms import JoinTokenForm
+from portal.pool.models import JoinToken
+from portal.refusals import Refusal
+from roost.records import MachineRow
+
+MACHINES_PER_PAGE = 100
+JOBS_SHOWN = 200
+_SUMMED = ("jobs", "cpus", "used_cpus", "memory_mb", "used_memory_mb")
+
+
+class MachinesScreen(Screen):
+    template = "pool/machines.html"
+
+    def __init__(self, asked: QueryDict) -> None:
+        super().__init__(asked)
+        self.constraint = query.text(asked, "constraint")
+
+    def follows(self, change: Change) -> bool:
+        return change.kind == "machine"
+
+    def regions(self, user: User) -> Regions:
+        after = query.number(self.query, "after")
+        empty: dict[str, Any] = {
+            "filtered": bool(self.constraint or after),
+            "is_admin": user.is_admin,
+        }
+        try:
+            rows, last = queries.machine_rows(self.constraint, after, MACHINES_PER_PAGE)
+        except Refusal as refusal:
+            rows, last, empty["refusal"] = [], None, refusal.message
+        if not rows:
+            return {"totals": [], "rows": [], "end": [Part("none", "pool/empty.html", empty)]}
+        totals = _totals(rows) | {"paged": bool(after or last)}
+        return {
+            "totals": [Part("pool-totals", "pool/totals.html", totals)],
+            "rows": [Part(f"machine-{row.id}", "pool/row.html", {"row": row}) for row in rows],
+            "end": [Part("pager", "parts/pager.html", query.pager(self.query, last))],
+        }
+
+
+def _totals(rows: list[MachineRow]) -> dict[str, int]:
+    online = [row for row in rows if row.state != "offline"]
+    sums = {name: sum(getattr(row, name) for row in online) for name in _SUMMED}
+    return sums | {"online": len(online), "machines": len(rows)}
+
+
+class MachineScreen(Screen):
+    template = "pool/machine.html"
+
+    def __init__(self, asked: QueryDict, machine: int) -> None:
+        super().__init__(asked)
+        self.machine = machine
+
+    def follows(self, change: Change) -> bool:
+        return change.kind == "machine" and self.machine in change.ids
+
+    def regions(self, user: User) -> Regions:
+        row = queries.machine_row(self.machine)
+        ad = {"title": "Attributes", "attributes": list(row.ad.items()), "open": True}
+        return {
+            "top": [Part("machine-head", "pool/head.html", {"row": row})],
+            "use": [
+                Part("slots", "pool/slots.html", {"slots": row.slots}),
+                Part("running", "pool/running.html", {"jobs": self._jobs(user), "all": row.jobs}),
+                Part("machine-ad", "parts/attributes.html", ad),
+            ],
+            "about": [Part("machine-facts", "pool/facts.html", {"row": row})],
+        }
+
+    def _jobs(self, user: User) -> list[dict[str, Any]]:
+        """Another user's job shows only as the room that it takes."""
+        live = Attempt.objects.filter(LIVE, machine=self.machine, ahead=False).order_by("job_id")
+        columns = live.values("job_id", "slot_name", "cpus", "memory_mb", "state", "started")
+        jobs = [dict[str, Any](values) for values in columns[:JOBS_SHOWN]]
+        batches = job_queries.visible(user).filter(pk__in={j["job_id"] >> PROC_BITS for j in jobs})
+        names = dict(batches.values_list("pk", "name"))
+        for job in jobs:
+            key = job.pop("job_id")
+            if (batch := key >> PROC_BITS) in names:
+                job |= {"job": f"{batch}.{key & PROC_MASK}", "name": names[batch]}
+        return jobs
+
+
+def machines(request: HttpRequest) -> HttpResponse:
+    return MachinesScreen(request.GET).page(request)
+
+
+def machine(request: HttpRequest, machine: int) -> HttpResponse:
+    name = queries.machine_row(machine).name
+    return MachineScreen(request.GET, machine).page(request, name=name)
+
+
+@for_admins
+@require_POST
+def revoke(request: HttpRequest, machine: int) -> HttpResponse:
+    found = get_object_or_404(actions.enrolled(), pk=machine)
+    actions.revoke(found)
+    return done(request, f"{found} is revoked. Its jobs run elsewhere.", "machines")
+
+
+@for_admins
+@never_cache
+def add(request: HttpRequest) -> HttpResponse:
+    unfilled = JoinTokenForm(initial={"owner": visitor(request).pk})
+    form = JoinTokenForm(request.POST) if request.method == "POST" else unfilled
+    command = ""
+    if form.is_valid():
+        given = form.cleaned_data
+        _, secret = actions.create_join_token(
+            given["owner"],
+            expires=timezone.now() + timedelta(days=given["days"]),
+            max_uses=given["max_uses"],
+            note=given["note"],
+        )
+        portal = shlex.quote(portal_address(request))
+        command = f"roost-agent run --portal {portal} --token {secret} --state roost-agent-state"
+        form = unfilled
+    tokens = JoinToken.objects.filter(
+        for_portals_own=False, revoked=False, expires__gt=timezone.now()
+    )
+    context = {
+        "form": form,
+        "command": command,
+        "is_loopback": any(host in command for host in ("//127.", "//localhost", "//[::1]")),
+        "tokens": tokens.select_related("owner").order_by("-pk"),
+    }
+    return render(request, "pool/add.html", context)
+
+
+@for_admins
+@require_POST
+def revoke_token(request: HttpRequest, token: int) -> HttpResponse:
+    actions.revoke_join_token(get_object_or_404(JoinToken, pk=token))
+    return done(request, "The join token is revoked. Machines that used it stay.", "add-machine")
