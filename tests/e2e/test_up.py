@@ -215,14 +215,16 @@ def test_a_revoked_local_agent_stays_out(unstarted_pool):
 def test_the_local_agent_enrols_again_after_losing_its_state_or_its_record(unstarted_pool):
     pool = unstarted_pool
     own = "SELECT id FROM pool_machine WHERE is_portals_own AND connected AND standing = 'active'"
-    seen = []
-    for lose in [
-        lambda: None,
-        lambda: shutil.rmtree(pool.data / "agent"),
-        lambda: pool.database.query("DELETE FROM pool_machine"),
-    ]:
-        lose()
+
+    def enrolled_as(earlier):
         pool.start_portal(local_agent=True)
-        seen += pool.wait_until(lambda: set(pool.database.query(own)) - set(seen))
+        pool.wait_until(lambda: set(pool.database.query(own)) - {earlier}, "a new machine")
+        (machine,) = pool.database.query(own)
         pool.portal.stop()
-    assert len(seen) == 3
+        return machine
+
+    first = enrolled_as(None)
+    shutil.rmtree(pool.data / "agent")
+    second = enrolled_as(first)
+    pool.database.query("DELETE FROM pool_machine")
+    assert enrolled_as(second) not in (first, second)
