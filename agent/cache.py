@@ -1,0 +1,138 @@
+"""The blobs that this machine has fetched. Each is fetched once, and checked before use."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import shutil
+from collections import Counter, OrderedDict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+
+from roost.protocol import InputFile
+from roost.transfer import hash_file
+
+SMALL_BYTES = 256 * 2**10
+HEAD_BYTES = 4096
+
+Download = Callable[[dict[str, int], Callable[[str], Path]], Awaitable[None]]
+
+
+class Damaged(Exception):
+    """A cached blob is gone, or is no longer what its name says."""
+
+    def __init__(self, sha256: str) -> None:
+        self.sha256 = sha256
+
+
+class Cache:
+    def __init__(self, folder: Path, limit_bytes: int, download: Download) -> None:
+        self._folder, self._limit, self._download = folder, limit_bytes, download
+        self._sizes: OrderedDict[str, int] = OrderedDict()  # least recently used first
+        self._pins: Counter[str] = Counter()
+        self._arriving: dict[str, asyncio.Task[None]] = {}
+        self._verified: dict[str, tuple[int, ...]] = {}
+        for path in sorted(folder.iterdir(), key=lambda path: path.stat().st_atime):
+            if path.suffix:
+                path.unlink()
+            else:
+                self._sizes[path.name] = path.stat().st_size
+        self._total = sum(self._sizes.values())
+        self.trim(limit_bytes)
+
+    def pin(self, files: Iterable[InputFile]) -> None:
+        """Keep these blobs, or the room for them, until `unpin`."""
+        for file in files:
+            self._pins[file.sha256] += 1
+            if file.sha256 in self._sizes:
+                self._sizes.move_to_end(file.sha256)
+
+    def unpin(self, files: Iterable[InputFile]) -> None:
+        for file in files:
+            self._pins[file.sha256] -= 1
+            if not self._pins[file.sha256]:
+                del self._pins[file.sha256]
+        self.trim(self._limit)
+
+    def lacking(self, files: Iterable[InputFile]) -> dict[str, int]:
+        return {f.sha256: f.size for f in files if f.size and f.sha256 not in self._sizes}
+
+    async def fetch(self, files: Sequence[InputFile]) -> None:
+        """Cancelling this leaves the download going, for the other jobs that wait for it."""
+        while lacking := self.lacking(files):
+            if mine := {sha: size for sha, size in lacking.items() if sha not in self._arriving}:
+                task = asyncio.create_task(self._arrive(mine))
+                task.add_done_callback(lambda done: done.cancelled() or done.exception())
+                self._arriving |= dict.fromkeys(mine, task)
+                await asyncio.shield(task)
+            else:
+                # Another job's download may fail for reasons of its own; then it is our turn.
+                await asyncio.wait({self._arriving[sha] for sha in lacking})
+
+    async def _arrive(self, wanted: dict[str, int]) -> None:
+        self.trim(self._limit - sum(wanted.values()))
+        try:
+            await self._download(wanted, self._folder.joinpath)
+        finally:
+            for sha256, size in wanted.items():
+                del self._arriving[sha256]
+                try:
+                    self._verified[sha256] = _fingerprint(self._folder / sha256)
+                except OSError:
+                    with contextlib.suppress(OSError):
+                        (self._folder / f"{sha256}.part").unlink()
+                else:
+                    self._sizes[sha256] = size
+                    self._total += size
+            self.trim(self._limit)
+
+    def trim(self, size: int) -> None:
+        excess, victims = self._total - size, []
+        for sha256, its_size in self._sizes.items():
+            if excess <= 0:
+                break
+            if sha256 not in self._pins:
+                victims.append(sha256)
+                excess -= its_size
+        for sha256 in victims:
+            self.forget(sha256)
+
+    def forget(self, sha256: str) -> None:
+        if sha256 in self._sizes:
+            self._total -= self._sizes.pop(sha256)
+            self._verified.pop(sha256, None)
+            with contextlib.suppress(OSError):
+                (self._folder / sha256).unlink()
+
+    def copy(self, file: InputFile, target: str) -> bytes:
+        """Write a copy of a pinned blob, and return its first bytes. Any thread may call this."""
+        source = f"{self._folder}/{file.sha256}"
+        try:
+            content = self._checked_start(file, source) if file.size else b""
+        except OSError:
+            raise Damaged(file.sha256) from None
+        if file.size > SMALL_BYTES:
+            shutil.copyfile(source, target)
+        else:
+            with open(target, "wb") as copy:
+                copy.write(content)
+        return content[:HEAD_BYTES]
+
+    def _checked_start(self, file: InputFile, source: str) -> bytes:
+        """A small blob is hashed at each use; a large one when it is new to us or was touched."""
+        small = file.size <= SMALL_BYTES
+        with open(source, "rb", buffering=0) as blob:
+            content = blob.read(file.size + 1 if small else HEAD_BYTES)
+        if small:
+            if hashlib.sha256(content).hexdigest() != file.sha256:
+                raise Damaged(file.sha256)
+        elif (fingerprint := _fingerprint(source)) != self._verified.get(file.sha256):
+            if hash_file(Path(source)) != file.sha256:
+                raise Damaged(file.sha256)
+            self._verified[file.sha256] = fingerprint
+        return content
+
+
+def _fingerprint(path: str | Path) -> tuple[int, ...]:
+    found = os.stat(path)
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

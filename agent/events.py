@@ -1,0 +1,98 @@
+"""What the runner hears, and what it asks for."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from roost.protocol import Claim, Outcome
+
+Phase = Literal["staging", "running", "suspended", "returning"]
+
+
+class Ending(Struct, frozen=True):
+    outcome: Outcome
+    message: str = ""
+    exit_code: int | None = None
+    signal: int | None = None
+
+
+class Claimed(Struct):
+    claim: Claim
+
+
+class Ready(Struct):
+    """The sandbox is filled, or a checkpoint is saved: the program can start."""
+
+    attempt: str
+
+
+class Finished(Struct):
+    """The attempt has no process left, or could not get one."""
+
+    attempt: str
+    ending: Ending
+
+
+class Collected(Struct):
+    """The results are safe and the sandbox is given up."""
+
+    attempt: str
+
+
+class Halt(Struct):
+    attempt: str
+    outcome: Outcome
+    message: str = ""
+    force: bool = False
+
+
+class Tick(Struct):
+    """Time has passed."""
+
+
+Event = Claimed | Ready | Finished | Collected | Halt | Tick
+
+
+class Stage(Struct):
+    claim: Claim
+
+
+class Start(Struct):
+    attempt: str
+
+
+class Interrupt(Struct):
+    attempt: str
+    signal: str
+
+
+class Kill(Struct):
+    """End whatever the attempt is doing. Ready or Finished still follows."""
+
+    attempt: str
+
+
+class SaveCheckpoint(Struct):
+    attempt: str
+
+
+class Collect(Struct):
+    attempt: str
+    ending: Ending
+    outputs: bool = False
+    checkpoint: bool = False
+
+
+class Decline(Struct):
+    """Report an attempt that never had a sandbox."""
+
+    attempt: str
+    ending: Ending
+
+
+class Announce(Struct):
+    attempt: str
+    phase: Phase
+
+
+Instruction = Stage | Start | Interrupt | Kill | SaveCheckpoint | Collect | Decline | Announce

@@ -1,0 +1,108 @@
+"""The command and the environment of a claim, and what to say when they will not start."""
+
+import os
+import shutil
+from functools import lru_cache
+
+from agent.platforms.base import Launch, Platform, Sink, StartFailure
+from agent.sandbox import JOB_AD, MACHINE_AD
+from roost.protocol import Claim
+
+SCRATCH_VARIABLES = (
+    "HOME",
+    "TMPDIR",
+    "TMP",
+    "TEMP",
+    "APPTAINER_CACHEDIR",
+    "SINGULARITY_CACHEDIR",
+)
+THREAD_VARIABLES = (
+    "CUBACORES",
+    "GOMAXPROCS",
+    "JULIA_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT",
+    "OPENBLAS_NUM_THREADS",
+    "PYTHON_CPU_COUNT",
+    "ROOT_MAX_THREADS",
+    "TF_LOOP_PARALLEL_ITERATIONS",
+    "TF_NUM_THREADS",
+)
+NO_GPUS = {
+    "CUDA_VISIBLE_DEVICES": "10000",
+    "GPU_DEVICE_ORDINAL": "10000",
+    "NVIDIA_VISIBLE_DEVICES": "none",
+}
+
+
+@lru_cache(maxsize=32)
+def _defaults(cpus: int, search_path: str) -> dict[str, str]:
+    threads = dict.fromkeys(THREAD_VARIABLES, str(max(cpus, 1)))
+    return {"PATH": search_path, "BATCH_SYSTEM": "HTCondor", **threads, **NO_GPUS}
+
+
+def environment(claim: Claim, sandbox: str, search_path: str) -> dict[str, str]:
+    return {
+        **_defaults(claim.cpus, search_path),
+        **dict.fromkeys(SCRATCH_VARIABLES, sandbox),
+        **claim.environment,
+        # A job that is submitted from within a job, with getenv, carries stale ones of these.
+        "_CONDOR_SCRATCH_DIR": sandbox,
+        "_CONDOR_JOB_IWD": claim.in_place.directory if claim.in_place else sandbox,
+        "_CONDOR_JOB_AD": f"{sandbox}/{JOB_AD}",
+        "_CONDOR_MACHINE_AD": f"{sandbox}/{MACHINE_AD}",
+        "_CONDOR_SLOT": claim.slot_name,
+    }
+
+
+def program_path(claim: Claim, sandbox: str, search_path: str) -> str:
+    if claim.executable_transferred:
+        return f"{sandbox}/{claim.executable}"
+    nearby = os.path.join(claim.in_place.directory if claim.in_place else sandbox, claim.executable)
+    if os.path.dirname(claim.executable) or os.path.lexists(nearby):
+        return nearby
+    return shutil.which(claim.executable, path=claim.environment.get("PATH", search_path)) or nearby
+
+
+def for_job(
+    claim: Claim,
+    sandbox: str,
+    logs: tuple[str, str],
+    platform: Platform,
+    python: str | None,
+    again: bool,
+) -> Launch:
+    variables = environment(claim, sandbox, platform.job_path)
+    program = program_path(claim, sandbox, platform.job_path)
+    directory, stdout, stderr = sandbox, Sink(logs[0]), Sink(logs[1])
+    if place := claim.in_place:
+        directory = place.directory
+        stdout = Sink(place.stdout, as_job=True, append=again) if place.stdout else stdout
+        stderr = Sink(place.stderr, as_job=True, append=again) if place.stderr else stderr
+    merged = claim.merge_stderr or stdout == stderr
+    argv = platform.command(program, claim.arguments, variables["PATH"], python)
+    return Launch(argv, variables, directory, stdout, None if merged else stderr, claim.stdin)
+
+
+def explain(failure: StartFailure, claim: Claim, sandbox: str, platform: Platform) -> str:
+    cause = os.strerror(failure.errno)
+    rights = ""
+    if platform.switches_accounts and isinstance(OSError(failure.errno, ""), PermissionError):
+        rights = " Each job has an account of its own here, with the rights of any stranger."
+    match failure.step:
+        case "program":
+            program = program_path(claim, sandbox, platform.job_path)
+            return f'"{claim.executable}" {platform.explain(program, failure.errno)}'
+        case "directory":
+            folder = claim.in_place.directory if claim.in_place else sandbox
+            return f'The job cannot enter its folder "{folder}": {cause}.{rights}'
+        case "stdin":
+            return f'The job cannot read its input "{claim.stdin}": {cause}.{rights}'
+        case "logs" if claim.in_place:
+            names = " or ".join(
+                f'"{p}"' for p in (claim.in_place.stdout, claim.in_place.stderr) if p
+            )
+            return f"The job cannot write to {names or 'its log'}: {cause}.{rights}"
+    return f"The machine could not set up the job's {failure.step}: {cause}."

@@ -1,0 +1,1 @@
+"""Linux: a launcher process, a uid and a cgroup for each running job."""

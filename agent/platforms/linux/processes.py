@@ -1,0 +1,105 @@
+"""The process table, from /proc."""
+
+import contextlib
+import os
+import signal
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+TICKS = os.sysconf("SC_CLK_TCK")
+PAGE_KB = os.sysconf("SC_PAGE_SIZE") // 1024
+# Every job gets this variable, which marks it and, usually, its descendants.
+MARK = b"_CONDOR_SCRATCH_DIR="
+
+
+class Process(Struct, frozen=True):
+    pid: int
+    parent: int
+    group: int
+    session: int
+    born: float  # seconds since boot
+    dead: bool
+    cpu_seconds: float  # with the children that it has waited for
+    resident_kb: int
+
+
+def _read(pid: int, name: str) -> bytes:
+    """Empty if the process is gone, or not ours to look at."""
+    try:
+        with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _number(text: bytes, label: bytes) -> int | None:
+    _, found, rest = text.partition(b"\n" + label)
+    return int(rest.split(None, 1)[0]) if found else None
+
+
+def look_up(pid: int) -> Process | None:
+    fields = _read(pid, "stat").rpartition(b")")[2].split()
+    if not fields:
+        return None
+    return Process(
+        pid,
+        parent=int(fields[1]),
+        group=int(fields[2]),
+        session=int(fields[3]),
+        born=int(fields[19]) / TICKS,
+        # A process whose first thread has left shows as a zombie while its others run.
+        dead=fields[0] in b"ZX" and int(fields[17]) <= 1,
+        cpu_seconds=sum(map(int, fields[11:15])) / TICKS,
+        resident_kb=int(fields[21]) * PAGE_KB,
+    )
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def uid_of(pid: int) -> int | None:
+    return _number(_read(pid, "status"), b"Uid:")
+
+
+def sandbox_of(pid: int) -> str | None:
+    for entry in _read(pid, "environ").split(b"\0"):
+        if entry.startswith(MARK):
+            return os.fsdecode(entry.removeprefix(MARK))
+    return None
+
+
+def proportional_kb(process: Process) -> int:
+    """Its memory, with each shared page split between those that share it."""
+    share = _number(_read(process.pid, "smaps_rollup"), b"Pss:")
+    if share is None:
+        return process.resident_kb if look_up(process.pid) else 0
+    return share
+
+
+def kill(process: Process) -> None:
+    """Kill this very process, never a later one with its number."""
+    now = look_up(process.pid)
+    if now and now.born == process.born:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(process.pid, signal.SIGKILL)
+
+
+class Table:
+    def __init__(self) -> None:
+        self.processes = [process for pid in pids() if (process := look_up(pid))]
+        self.children: defaultdict[int, list[Process]] = defaultdict(list)
+        for process in self.processes:
+            self.children[process.parent].append(process)
+
+    def families(self, roots: Iterable[Process]) -> Iterator[Process]:
+        """The roots and their descendants, each once."""
+        pending, seen = list(roots), set()
+        while pending:
+            process = pending.pop()
+            if process.pid not in seen:
+                seen.add(process.pid)
+                pending += self.children[process.pid]
+                yield process

@@ -1,0 +1,162 @@
+"""Linux, as the agent sees it."""
+
+import asyncio
+import os
+import platform
+import signal
+import stat
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from agent.errors import AgentError
+from agent.platforms.base import Container, Isolation, Platform, Sample
+from agent.platforms.linux import cgroups, processes, programs
+from agent.platforms.linux.accounts import Accounts, try_lock
+from agent.platforms.linux.processes import Process
+from agent.platforms.linux.supervisor import Job, Supervisor
+from roost.classad import Value
+
+ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
+DISTRIBUTIONS = {
+    "almalinux": "AlmaLinux",
+    "amzn": "AmazonLinux",
+    "centos": "CentOS",
+    "opensuse-leap": "openSUSE",
+    "rhel": "RedHat",
+    "sles": "SLES",
+}
+CPU_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq", "avx512_vnni")
+SPARE_MEMORY = 0.02
+
+
+def _facts(path: str) -> dict[str, str]:
+    pairs = (line.partition(":") for line in Path(path).read_text().splitlines())
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _memory_kb() -> tuple[int, int]:
+    facts = _facts("/proc/meminfo")
+    return int(facts["MemAvailable"].split()[0]), int(facts["MemTotal"].split()[0])
+
+
+def _distribution() -> dict[str, Value]:
+    try:
+        release = platform.freedesktop_os_release()
+    except OSError:
+        release = {"ID": "linux", "PRETTY_NAME": "Linux"}
+    name = DISTRIBUTIONS.get(release["ID"], release["ID"].capitalize())
+    numbers = [int(part) for part in release.get("VERSION_ID", "").split(".") if part.isdigit()]
+    major, minor, *_ = [*numbers, 0, 0]
+    return {
+        "OpSysName": name,
+        "OpSysShortName": name,
+        "OpSysLongName": release["PRETTY_NAME"],
+        "OpSysMajorVer": major,
+        "OpSysVer": major * 100 + minor,
+        "OpSysAndVer": f"{name}{major}",
+    }
+
+
+class Linux(Platform):
+    job_path = "/usr/local/bin:/usr/bin:/bin"
+    scratch_folder = Path("/var/tmp")
+    trivial_command = ["/bin/sh", "-c", ":"]
+
+    def __init__(self, agent_id: str, isolation: Isolation) -> None:
+        self.switches_accounts = isolation.switch_accounts and os.geteuid() == 0
+        self._accounts = Accounts(agent_id, isolation.job_uids) if self.switches_accounts else None
+        self._cgroups = cgroups.find(agent_id) if isolation.use_cgroups else None
+        self._supervisor = Supervisor(self._accounts, self._cgroups)
+
+    @staticmethod
+    def describe() -> dict[str, Value]:
+        host, flags = os.uname(), _facts("/proc/cpuinfo").get("flags", "").split()
+        return {
+            "OpSys": "LINUX",
+            **_distribution(),
+            "KernelVersion": host.release,
+            "Arch": ARCHITECTURES.get(host.machine, host.machine),
+            "DetectedCpus": len(os.sched_getaffinity(0)),
+            "DetectedMemory": _memory_kb()[1] // 1024,
+            **{f"has_{flag}": True for flag in CPU_FLAGS if flag in flags},
+        }
+
+    @staticmethod
+    def lock(path: Path) -> AbstractContextManager[object] | None:
+        return try_lock(path)
+
+    @staticmethod
+    def make_own_folder(path: Path, *, passable: bool = False) -> None:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        found = path.lstat()
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
+            raise AgentError(f"{path} belongs to another account. Remove it, or run as its owner.")
+        path.chmod(0o711 if passable else 0o700)
+
+    def on_stop_request(self, callback: Callable[[], object]) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, callback)
+
+    def containment(self) -> str:
+        return self._cgroups.flavour.kind if self._cgroups else "process tree"
+
+    def container(self, sandbox: str, memory_limit_mb: int | None) -> Container:
+        return Job(self._supervisor, sandbox, memory_limit_mb)
+
+    def measure(self) -> dict[Container, Sample]:
+        return self._supervisor.measure()
+
+    def short_of_memory(self) -> bool:
+        available, total = _memory_kb()
+        return available < total * SPARE_MEMORY
+
+    def prepare_input(self, path: str, head: bytes, executable: bool) -> bool:
+        return programs.prepare_input(path, head, executable)
+
+    def command(
+        self, program: str, arguments: list[str], search_path: str, python: str | None
+    ) -> list[str]:
+        own_path = "" if search_path == self.job_path else search_path
+        return programs.command(program, arguments, own_path, python)
+
+    def explain(self, program: str, errno: int) -> str:
+        return programs.explain(program, errno)
+
+    def end_leftovers(self, workspace: Path) -> None:
+        groups = self._cgroups.existing() if self._cgroups else []
+
+        def marked(process: Process) -> bool:
+            sandbox = processes.sandbox_of(process.pid)
+            return sandbox is not None and Path(sandbox).parent == workspace
+
+        _kill_all(lambda process: any(process.pid in each.pids() for each in groups))
+        _kill_all(marked)
+        for uids in self._accounts.abandoned() if self._accounts else ():
+            _kill_all(lambda process, uids=uids: processes.uid_of(process.pid) in uids)  # type: ignore[misc]
+        if self._cgroups:
+            self._cgroups.clear()
+
+    def rest(self) -> None:
+        if not self._supervisor.jobs:
+            self._supervisor.stop_launcher()
+
+    def close(self) -> None:
+        self._supervisor.stop_launcher()
+        if self._cgroups:
+            self._cgroups.close()
+        if self._accounts:
+            self._accounts.close()
+
+
+def _kill_all(chosen: Callable[[Process], bool]) -> None:
+    """Kill these processes and their descendants. One stuck in the kernel is not waited for."""
+    for _ in range(100):
+        table = processes.Table()
+        alive = [each for each in table.families(filter(chosen, table.processes)) if not each.dead]
+        if not alive:
+            return
+        for process in alive:
+            processes.kill(process)
+        time.sleep(0.02)

@@ -1,0 +1,238 @@
+"""The running agent: joins the link, the runner and the executions, on one event loop."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import Coroutine
+from typing import Any
+
+from agent import events as e
+from agent.cache import Cache
+from agent.execution import Execution, Facilities
+from agent.identity import StateFolder
+from agent.journal import Journal
+from agent.link import Link
+from agent.machine import Machine
+from agent.outbox import Outbox
+from agent.platforms.base import Platform
+from agent.portal import Portal
+from agent.runner import Runner
+from agent.threads import in_thread
+from agent.watch import Watch
+from agent.workspace import Workspace
+from roost import protocol
+from roost.protocol import Advert, Claim, Ended, Outcome, Progress
+
+log = logging.getLogger(__name__)
+TICK_SECONDS = 0.1
+CHORE_SECONDS = 2.0
+REST_SECONDS = 60.0
+TROUBLE_SECONDS = 20.0
+FAREWELL_SECONDS = 5.0
+SHUTTING_DOWN = "The agent is shutting down."
+
+
+class Service:
+    def __init__(
+        self,
+        state: StateFolder,
+        portal: Portal,
+        platform: Platform,
+        workspace: Workspace,
+        machine: Machine,
+        journal: Journal,
+    ) -> None:
+        settings = machine.settings
+        self._loop = asyncio.get_running_loop()
+        self._platform, self._workspace, self._machine = platform, workspace, machine
+        self._cache = Cache(state.cache, settings.cache_mb * 2**20, portal.download)
+        self._outbox = Outbox(journal, workspace, portal.upload, self._spawn)
+        self._link = Link(portal, self._outbox, self)
+        self._runner = Runner([machine.slot], machine.objection, settings.max_vacate_seconds)
+        self._site = Facilities(
+            *(platform, workspace, self._cache, machine, self._outbox),
+            tell=self._tell,
+            spawn=self._spawn,
+            on_trouble=self._on_trouble,
+        )
+        self._watch = Watch(self._site, machine.slot.memory_mb)
+        self._executions: dict[str, Execution] = {}
+        self._events: deque[e.Event] = deque()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._ticker: asyncio.TimerHandle | None = None
+        self._last_busy = self._last_trouble = time.monotonic()
+        self._stopping = asyncio.Event()
+        self._hurried = False
+        self._fault: BaseException | None = None
+
+    async def run(self, unsent: list[Ended]) -> None:
+        self._platform.on_stop_request(self._stop_requested)
+        self._loop.set_exception_handler(self._on_loop_error)
+        for report in unsent:
+            self._outbox.deliver(report)
+        self._check_disk()
+        self._spawn(self._link.run())
+        self._spawn(self._do_chores())
+        try:
+            await self._stopping.wait()
+            await self._wind_down()
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+        if self._fault:
+            raise self._fault
+
+    def _stop_requested(self) -> None:
+        """The second request does not wait for the jobs."""
+        if self._stopping.is_set():
+            self._hurried = True
+            self._evict_all(SHUTTING_DOWN, force=True)
+        self._stopping.set()
+
+    async def _wind_down(self) -> None:
+        self._pause("shutdown", SHUTTING_DOWN)
+        self._evict_all(SHUTTING_DOWN, force=self._fault is not None)
+        with contextlib.suppress(TimeoutError):
+            # After a fault, an attempt may never get to its end.
+            async with asyncio.timeout(FAREWELL_SECONDS if self._fault else None):
+                while self._runner.attempts:
+                    await asyncio.sleep(0.02)
+            async with asyncio.timeout(FAREWELL_SECONDS):
+                await asyncio.sleep(0)  # for the advert
+                while self._link.connected and self.held() and not self._hurried:
+                    await asyncio.sleep(0.02)
+
+    def _evict_all(self, why: str, force: bool = False) -> None:
+        for attempt in list(self._runner.attempts):
+            self._tell(e.Halt(attempt, Outcome.EVICTED, why, force))
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self._loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._task_done)
+        return task
+
+    def _task_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._fail(error)
+
+    def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if "handle" in context and "exception" in context:
+            self._fail(context["exception"])
+        else:
+            loop.default_exception_handler(context)
+
+    def _fail(self, error: BaseException) -> None:
+        self._fault = self._fault or error
+        self._stopping.set()
+
+    def advert(self) -> Advert:
+        return self._machine.advert()
+
+    def held(self) -> list[str]:
+        return list({*self._runner.attempts, *self._outbox.journal.attempts()})
+
+    def take(self, claims: list[Claim]) -> None:
+        for claim in claims:
+            if claim.attempt not in self._outbox.journal:
+                self._tell(e.Claimed(claim))
+        self._ticker = self._ticker or self._loop.call_later(TICK_SECONDS, self._tick)
+
+    def obey(self, message: protocol.Stop | protocol.Evict | protocol.Configure) -> None:
+        match message:
+            case protocol.Stop():
+                for attempt in message.attempts:
+                    self._tell(e.Halt(attempt, Outcome.STOPPED))
+            case protocol.Evict():
+                for attempt in message.attempts:
+                    self._tell(e.Halt(attempt, Outcome.EVICTED, "The machine prefers another job."))
+            case protocol.Configure():
+                self._machine.revision = message.revision
+                self._link.readvertise()
+                if message.standing == "retired":
+                    self._evict_all("The machine was retired.")
+
+    def _tell(self, event: e.Event) -> None:
+        """An event that arises while another is dealt with waits for its turn."""
+        self._events.append(event)
+        if len(self._events) > 1:
+            return
+        try:
+            while self._events:
+                for instruction in self._runner.handle(self._events[0], time.monotonic()):
+                    self._carry_out(instruction)
+                self._events.popleft()
+        finally:
+            self._events.clear()
+
+    def _carry_out(self, order: e.Instruction) -> None:
+        match order:
+            case e.Stage(claim):
+                self._executions[claim.attempt] = Execution(claim, self._site)
+                self._executions[claim.attempt].stage()
+            case e.Start(attempt):
+                self._executions[attempt].start()
+            case e.Collect(attempt):
+                self._executions.pop(attempt).collect(order)
+            case e.Interrupt(attempt, signal):
+                self._executions[attempt].interrupt(signal)
+            case e.Kill(attempt):
+                self._executions[attempt].kill()
+            case e.SaveCheckpoint(attempt):
+                self._spawn(self._executions[attempt].save_checkpoint())
+            case e.Decline(attempt, ending):
+                message = ending.message[:4000]
+                self._outbox.deliver(
+                    Ended(attempt=attempt, outcome=ending.outcome, message=message)
+                )
+            case e.Announce(attempt, phase):
+                self._outbox.post(Progress(attempt=attempt, state=phase))
+
+    def _tick(self) -> None:
+        self._last_busy = time.monotonic()
+        busy = bool(self._runner.attempts)
+        self._ticker = self._loop.call_later(TICK_SECONDS, self._tick) if busy else None
+        self._tell(e.Tick())
+        self._watch.look(self._executions.values(), self._last_busy)
+
+    def _pause(self, cause: str, why: str | None) -> None:
+        pauses = self._machine.pauses
+        if pauses.get(cause) == why:
+            return
+        if why:
+            log.warning("Taking no jobs. %s", why)
+            pauses[cause] = why
+        else:
+            del pauses[cause]
+            log.info("Still taking no jobs." if pauses else "Taking jobs again.")
+        self._link.readvertise()
+
+    def _on_trouble(self, what: str) -> None:
+        self._last_trouble = time.monotonic()
+        self._cache.trim(0)
+        self._pause("trouble", what)
+
+    def _check_disk(self) -> None:
+        if self._machine.short_of_disk():
+            self._cache.trim(0)
+        reserve = self._machine.settings.reserved_disk_mb
+        why = f"The disk of {self._workspace.path} has less than {reserve} MB free."
+        self._pause("disk", why if self._machine.short_of_disk() else None)
+
+    async def _do_chores(self) -> None:
+        while True:
+            await asyncio.sleep(CHORE_SECONDS)
+            now, idle = time.monotonic(), not self._runner.attempts
+            self._check_disk()
+            if now - self._last_trouble > TROUBLE_SECONDS:
+                self._pause("trouble", None)
+            if idle and not self._outbox.journal.attempts():
+                self._outbox.journal.compact()
+            if idle and now - self._last_busy > REST_SECONDS:
+                self._platform.rest()
+            for path in self._workspace.litter(spares=idle):
+                await in_thread(self._workspace.remove, path)
