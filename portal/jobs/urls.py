@@ -1,7 +1,7 @@
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from portal.jobs.views import batch, buttons, job, queue
+from portal.jobs.views import batch, buttons, job, queue, submit
 
 _job = [
     path("", job.page, name="job"),
@@ -16,6 +16,10 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="queue")),
     path("queue/", queue.page, name="queue"),
     path("queue/act/", buttons.on_rows),
+    path("submit/", submit.page, name="submit"),
+    path("submit/check/", submit.check),
+    path("submit/folders/<str:folder>/", submit.folder_survey),
+    path("submit/folders/<str:folder>/description/", submit.description),
     path("batches/<int:batch>/", batch.page, name="batch"),
     path("batches/<int:batch>/act/", buttons.on_jobs),
     path("batches/<int:batch>/results.zip", batch.download),
