@@ -22,8 +22,8 @@ from portal.refusals import Refusal
 SHORTEST_PAUSE = 0.25
 # Notices are hints, and a reason to wait can change without one. Also a sign of life.
 LONGEST_PAUSE = 5.0
-# All open pages together get about this much of a core; with more of them, each is told less often.
-CPU_SHARE = 0.15
+# Open pages share this much of the time: the more there are, the longer each one waits.
+TIME_SHARE = 0.2
 PAGE_IS_GONE = 4403
 _INTERNAL_ERROR = 1011
 
@@ -86,7 +86,7 @@ class FeedConsumer(AsyncJsonWebsocketConsumer):
                 stale.clear()
                 message, cost = await in_thread(self._advance, feed)
                 await self.send_json(message)
-                pause = min(max(cost * self.watchers / CPU_SHARE, SHORTEST_PAUSE), LONGEST_PAUSE)
+                pause = min(max(cost * self.watchers / TIME_SHARE, SHORTEST_PAUSE), LONGEST_PAUSE)
                 await asyncio.sleep(pause)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(stale.wait(), LONGEST_PAUSE - pause)
@@ -95,8 +95,8 @@ class FeedConsumer(AsyncJsonWebsocketConsumer):
             unsubscribe()
 
     def _advance(self, feed: Feed) -> tuple[Message, float]:
-        started = time.thread_time()
-        return feed.advance(self._user()), time.thread_time() - started
+        started = time.monotonic()
+        return feed.advance(self._user()), time.monotonic() - started
 
     def _user(self) -> User:
         """Read afresh, since a socket outlasts a sign-out or the loss of admin rights."""

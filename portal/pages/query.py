@@ -11,7 +11,7 @@ def number(query: QueryDict, name: str) -> int | None:
 
 
 def text(query: QueryDict, name: str) -> str:
-    return query.get(name, "").replace("\0", "").strip()
+    return query.get(name, "").strip()
 
 
 def changed(query: QueryDict, **changes: object) -> str:

@@ -242,7 +242,8 @@ def test_inputs_outside_the_folder_are_named_and_taken_as_further_drops(shared_p
     chooser.value.set_files(root / "common")
     expect(visitor.locator("[data-missing] code")).to_have_text(["/srv/b.dat"])
     dropped = visitor.evaluate_handle(
-        "() => { const drop = new DataTransfer(); drop.items.add(new File(['b'], 'b.dat')); return drop }"
+        "() => { const drop = new DataTransfer();"
+        " drop.items.add(new File(['b'], 'b.dat')); return drop }"
     )
     visitor.locator("#drop").dispatch_event("drop", {"dataTransfer": dropped})
     expect(visitor.locator("#check")).to_contain_text("1 job ready")

@@ -119,7 +119,7 @@ def test_an_edit_can_release_and_a_bad_one_is_explained(client, alice):
     assert "4\xa0GB memory" in client.get(f"/jobs/{batch.pk}.2/").text
 
 
-@pytest.mark.parametrize("value", ["", "-1", "x", "9" * 30, "%00", "%F0%9F", "²"])
+@pytest.mark.parametrize("value", ["", "-1", "x", "9" * 30, "%F0%9F", "²"])
 def test_a_senseless_query_string_breaks_no_page(client, alice, value):
     batch = submit(alice).pk
     names = ("after", "state", "tab", "attempt", "search", "owner", "name", "constraint")

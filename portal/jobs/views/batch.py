@@ -3,6 +3,7 @@
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 
 from portal.accounts.models import User
+from portal.dispatch import questions
 from portal.jobs import ads, definitions, queries, results
 from portal.jobs.forms import EditForm
 from portal.jobs.models import Batch
@@ -86,7 +87,7 @@ def _first_ad(batch: Batch) -> dict[str, str]:
 
 def _explanations(user: User, batch: Batch) -> list[Part]:
     parts = []
-    if batch.idle and (why := queries.why_batches([batch.pk]).get(batch.pk)):
+    if batch.idle and (why := questions.why_batches([batch.pk]).get(batch.pk)):
         jobs = "1 job waits" if batch.idle == 1 else f"{batch.idle:,} jobs wait"
         parts.append(explain.waiting(why, f"Why {jobs}"))
     for state in ("held", "failed"):

@@ -1,12 +1,11 @@
 """The parts that say why jobs wait, are held, or failed."""
 
-from typing import Any
-
 import msgspec
 
 from portal.jobs import logs
 from portal.jobs.models import Batch
 from portal.live.feeds import Part
+from portal.matchmaking.why import Why
 from roost.reasons import Reason
 from roost.records import JobRow
 
@@ -14,8 +13,7 @@ _STDERR_BYTES = 4096
 _STDERR_LINES = 12
 
 
-def waiting(why: Any, title: str) -> Part:
-    """`why` is the dispatcher's answer."""
+def waiting(why: Why, title: str) -> Part:
     context = {
         "title": title,
         "code": str(why.code),

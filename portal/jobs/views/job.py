@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 
 from portal.accounts.models import User
+from portal.dispatch import questions
 from portal.jobs import logs, queries, results
 from portal.jobs.forms import EditForm
 from portal.jobs.models import Batch
@@ -65,7 +66,7 @@ class JobScreen(Screen):
 
 def _why(batch: Batch, job: JobDetail, is_owner: bool) -> list[Part]:
     if job.state == "idle":
-        why = queries.why_jobs(batch.pk, [job.proc]).get(job.proc)
+        why = questions.why_jobs(batch.pk, [job.proc]).get(job.proc)
         return [explain.waiting(why, "Why it waits")] if why else []
     return [] if job.state in ("running", "completed") else [explain.stopped(batch, job, is_owner)]
 

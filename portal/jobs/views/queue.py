@@ -26,7 +26,7 @@ class QueueScreen(Screen):
             active=self.state == "active",
             state=self.state if self.state in STATES else "",
             owner=query.text(asked, "owner"),
-            name=asked.get("name", "").replace("\0", ""),
+            name=asked.get("name", ""),
             search=query.text(asked, "search"),
         )
 

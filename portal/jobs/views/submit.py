@@ -12,21 +12,19 @@ from django.template.loader import render_to_string
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from portal.jobs import queries, submission
+from portal.jobs import submission
 from portal.jobs.forms import DraftForm
 from portal.jobs.models import Batch
 from portal.jobs.views.survey import survey
 from portal.pages.access import visitor
 from portal.refusals import Refusal
 from portal.storage import folders
-from roost.records import Command
+from roost.records import PREVIEW_JOBS, Command
 from roost.submit import limits, tables
 from roost.submit.findings import DescriptionError, Finding, Mistake
 from roost.submit.form import write_description
 from roost.submit.planning import Plan
 from roost.submit.source import Source, decode
-
-PREVIEW_JOBS = 5
 
 
 class _Draft:
@@ -76,7 +74,7 @@ class _Draft:
 def _preview(plan: Plan) -> list[Command]:
     likely_batch = Batch.objects.aggregate(last=Max("pk", default=0))["last"] + 1
     try:
-        return [queries.command(job) for job in islice(plan.jobs(likely_batch), PREVIEW_JOBS)]
+        return [Command.of(job) for job in islice(plan.jobs(likely_batch), PREVIEW_JOBS)]
     except DescriptionError:
         return []
 
