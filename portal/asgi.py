@@ -17,12 +17,13 @@ from django.urls import re_path
 from portal.accounts import sockets
 from portal.dispatch import endpoints, service
 from portal.live.routing import websocket_urlpatterns
+from portal.jobs.api.waiting import delayed  # noqa: E402
 from portal.storage import transfer
 from portal.storage.streaming import streamed
 
 # Django's WSGI handler on threads costs half as much as its ASGI handler.
 _threads: Any = WSGIMiddleware(_django, workers=16)
-_site = streamed(_threads)
+_site = delayed(streamed(_threads))
 _socket_routes: list[Any] = [*websocket_urlpatterns, re_path("", sockets.refuse)]  # type: ignore[arg-type]
 _browsers = sockets.for_signed_in_users(URLRouter(_socket_routes))
 

@@ -5,7 +5,9 @@ from portal.health import healthz
 api: list[URLPattern | URLResolver] = [
     path("", include("portal.api_docs")),
     path("", include("portal.accounts.api")),
+    path("", include("portal.jobs.api")),
     path("", include("portal.pool.api")),
+    path("", include("portal.pool.machines_api")),
     path("", include("portal.storage.api")),
 ]
 

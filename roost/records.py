@@ -1,12 +1,16 @@
-"""What the REST API says about batches, jobs and machines. The client returns the same types."""
+"""What the REST API and the Python client say about batches, jobs and machines."""
 
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Self, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from roost.submit.findings import Finding
 
+if TYPE_CHECKING:
+    from roost.submit.job import Job
+
+PREVIEW_JOBS = 5
 T = TypeVar("T")
 JobState = Literal["idle", "running", "held", "completed", "failed", "removed"]
 STATES: tuple[JobState, ...] = ("idle", "running", "held", "completed", "failed", "removed")
@@ -123,6 +127,10 @@ class Command(Struct):
     arguments: list[str]
     variables: dict[str, str]
 
+    @classmethod
+    def of(cls, job: "Job") -> Self:
+        return cls(job.proc, job.executable, list(job.arguments), job.variables)
+
 
 class JobDetail(JobRow, kw_only=True):
     """A job with its history, and its ClassAd as expression text."""
@@ -168,7 +176,7 @@ class Result(Struct, frozen=True, gc=False):
     path: str  # in the sandbox; a stream has "stdout.txt" or "stderr.txt"
     # Where HTCondor would put it. It may start with "../" or "/"; null for an unnamed stream.
     destination: str | None
-    sha256: str
+    sha256: Annotated[str, Meta(pattern="^[0-9a-f]*$")]  # empty for a directory
     size: int
     executable: bool = False
     replaces: str | None = None  # the SHA-256 of the submitted file at its destination
@@ -262,10 +270,31 @@ class Submitted(Struct):
 
     batch: int
     jobs: int
-    findings: list[Finding] = []
+    findings: list[Finding]
+    created: datetime
 
 
 class Changed(Struct):
     """How many jobs an action changed."""
 
     changed: int
+
+
+class SetAside(Struct):
+    """A result that a fetch put under "7.3/" and not at its destination, `name`."""
+
+    job: str
+    name: str
+    path: str
+    why: Literal["shared", "changed", "outside", "blocked"]
+
+
+class Fetched(Struct, kw_only=True):
+    """What a fetch did. `files` and `bytes` also count what was there already."""
+
+    directory: str
+    files: int
+    written: int
+    bytes: int
+    unfinished: int  # jobs that are idle or running
+    set_aside: list[SetAside]

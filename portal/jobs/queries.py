@@ -27,6 +27,7 @@ from django.utils import timezone
 from msgspec.structs import asdict
 
 from portal.accounts.models import User
+from portal.dispatch.questions import why_batches, why_jobs
 from portal.refusals import Refusal
 from roost.records import (
     STATES,
@@ -41,7 +42,6 @@ from roost.records import (
     QueueRow,
 )
 from roost.submit.findings import Finding
-from roost.submit.job import Job as DefinedJob
 from roost.submit.source import Source
 
 from . import ads, definitions
@@ -54,16 +54,8 @@ _BATCH_FIELDS = (*_COUNTERS, "name", "named", "created", "finished")
 _ENVIRONMENT = {"env", "environment"}
 
 
-def why_jobs(batch: int, procs: Sequence[int]) -> Any:
-    from portal.dispatch import questions
-
-    return questions.why_jobs(batch, procs)
-
-
-def why_batches(batches: Sequence[int]) -> Any:
-    from portal.dispatch import questions
-
-    return questions.why_batches(batches)
+# For the submit page.
+command = Command.of
 
 
 # Who sees what.
@@ -85,7 +77,7 @@ def batch_for(user: User, batch_id: int) -> Batch:
 
 
 def owned_batch(user: User, batch_id: int) -> Batch:
-    """A batch whose files, logs and description the user may read. Not even an admin reads others'."""
+    """A batch whose files, logs and description the user may read: only their own."""
     found = batch_for(user, batch_id)
     if found.owner_id != user.pk:
         message = f"Only {found.owner.username} may read the files and logs of batch {batch_id}."
@@ -317,7 +309,7 @@ def job_detail(user: User, batch: Batch, proc: int) -> JobDetail:
         **asdict(row),
         owner=batch.owner.username,
         changed=job.changed if job else step.rest_changed,
-        command=command(defined),
+        command=Command.of(defined),
         tries=[_attempt_row(attempt, is_owner) for attempt in reversed(newest)],
         events=events(user, batch, proc),
         ad={
@@ -344,17 +336,13 @@ def events(user: User, batch: Batch, proc: int | None = None) -> list[EventRow]:
     return rows[::-1]
 
 
-def command(job: DefinedJob) -> Command:
-    return Command(job.proc, job.executable, list(job.arguments), job.variables)
-
-
 def commands(batch: Batch, procs: Sequence[int]) -> dict[int, Command]:
     """What each of a page's jobs runs."""
     if not procs:
         return {}
     steps = _steps(batch).filter(first__lte=max(procs), first__gt=min(procs) - F("count"))
     return {
-        proc: command(definitions.of(step).job(batch.pk, proc))
+        proc: Command.of(definitions.of(step).job(batch.pk, proc))
         for step in steps
         for proc in procs
         if step.first <= proc < step.stop

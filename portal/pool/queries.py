@@ -1,14 +1,16 @@
 """Machines as the API and the pages show them."""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
-from django.db.models import Count, Sum
 
 from portal.jobs.models import LIVE, Attempt
+from portal.matchmaking.machines import Use, machine_ad
 from portal.refusals import Refusal
 from roost.classad import Ad, Expr, ParseError, parse, to_json
 from roost.protocol import Advert, Slot
@@ -21,10 +23,12 @@ _NO_ADVERT = Advert(ad={}, slots=[], runs_anyone=False)
 
 
 class _Held(NamedTuple):
-    jobs: int = 0
-    cpus: int = 0
-    memory_mb: int = 0
-    disk_kb: int = 0
+    slot: int
+    cpus: int
+    memory_mb: int
+    disk_kb: int
+    resources: dict[str, int] | None
+    ahead: bool
 
 
 def machine_rows(
@@ -58,18 +62,18 @@ def _parsed(constraint: str) -> Expr:
 
 def _rows(wanted: Expr | None, after: int, ids: Collection[int] | None) -> Iterator[MachineRow]:
     machines = Machine.objects.exclude(standing=Standing.REVOKED).filter(pk__gt=after)
-    attempts = Attempt.objects.filter(LIVE, ahead=False, machine__gt=after)
+    attempts = Attempt.objects.filter(LIVE, machine__gt=after)
     if ids is not None:
         machines, attempts = machines.filter(pk__in=ids), attempts.filter(machine__in=ids)
-    sums = attempts.values_list("machine", "slot").annotate(
-        Count("pk"), Sum("cpus"), Sum("memory_mb"), Sum("disk_kb")
-    )
-    held = {(machine, slot): _Held(*amounts) for machine, slot, *amounts in sums}
+    held: defaultdict[int, list[_Held]] = defaultdict(list)
+    for machine_id, *share in attempts.values_list("machine", *_Held._fields):
+        held[machine_id].append(_Held(*share))
     spent = 0.0
     for machine in machines.select_related("owner").order_by("pk"):
         advert = msgspec.json.decode(machine.advert, type=Advert) if machine.advert else _NO_ADVERT
-        slots = [_slot_row(slot, held.get((machine.pk, slot.id), _Held())) for slot in advert.slots]
-        ad = _ad(machine, advert, slots)
+        slots = [_slot_row(slot, held[machine.pk]) for slot in advert.slots]
+        use = _use(slots, held[machine.pk])
+        ad = machine_ad(machine.name, machine.owner.username, machine.group, advert, use)
         started = time.thread_time()
         fits = wanted is None or wanted.holds(ad, ad)
         spent += time.thread_time() - started
@@ -79,21 +83,39 @@ def _rows(wanted: Expr | None, after: int, ids: Collection[int] | None) -> Itera
             yield _row(machine, advert, slots, ad)
 
 
-def _ad(machine: Machine, advert: Advert, slots: list[SlotRow]) -> Ad:
-    return Ad.from_text(advert.ad)
-
-
-def _slot_row(slot: Slot, held: _Held) -> SlotRow:
-    return SlotRow(
+def _slot_row(slot: Slot, held: list[_Held]) -> SlotRow:
+    """A claim that was made ahead waits for room, so it is counted only while there is some."""
+    row = SlotRow(
         id=slot.id,
         static=slot.static,
-        jobs=held.jobs,
+        jobs=0,
         cpus=slot.cpus,
-        used_cpus=held.cpus,
+        used_cpus=0,
         memory_mb=slot.memory_mb,
-        used_memory_mb=held.memory_mb,
+        used_memory_mb=0,
         disk_kb=slot.disk_kb,
-        used_disk_kb=held.disk_kb,
+        used_disk_kb=0,
+    )
+    for share in sorted((each for each in held if each.slot == slot.id), key=attrgetter("ahead")):
+        if share.ahead and (
+            row.used_cpus + share.cpus > row.cpus
+            or row.used_memory_mb + share.memory_mb > row.memory_mb
+        ):
+            continue
+        row.jobs += 1
+        row.used_cpus += share.cpus
+        row.used_memory_mb += share.memory_mb
+        row.used_disk_kb += share.disk_kb
+    return row
+
+
+def _use(slots: list[SlotRow], held: list[_Held]) -> Use:
+    return Use(
+        sum(slot.jobs for slot in slots),
+        sum(slot.used_cpus for slot in slots),
+        sum(slot.used_memory_mb for slot in slots),
+        sum(slot.used_disk_kb for slot in slots),
+        sum((Counter(each.resources) for each in held if each.resources), Counter[str]()),
     )
 
 

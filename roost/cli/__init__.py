@@ -1,7 +1,76 @@
-"""The `roost` command."""
+"""The `roost` command. It is built on roost.Client, and loads what it needs only as it runs."""
+
+import io
+import os
+import sys
+from typing import Any
 
 import click
 
-from roost.cli.portal_commands import manage, up
+import roost
+from roost.client import RoostError
 
-main = click.Group("roost", commands=[up, manage])
+from . import accounts, acting, looking, output, results, submitting
+from .portal_commands import manage, up
+
+REFUSED = 2
+INTERRUPTED = 130
+READER_GONE = 141
+
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Submit": [submitting.submit, submitting.check],
+    "Watch": [looking.q, looking.why, looking.status, results.wait, results.tail, results.fetch],
+    "Change": [acting.hold, acting.release, acting.rm, acting.edit, acting.rerun],
+    "Set up": [accounts.login, accounts.logout, up, manage],
+}
+
+
+class _Roost(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Ends every failure that a user can cause with a sentence and an exit code."""
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except RoostError as error:
+            output.findings(error.findings)
+            if error.code != "bad_description" or not error.findings:
+                output.complain(str(error))
+            ctx.exit(REFUSED)
+        except BrokenPipeError:
+            _drop_output()
+            ctx.exit(READER_GONE)
+        except OSError as error:
+            place = f'"{error.filename}": ' if error.filename else ""
+            output.complain(f"{place}{error.strerror or error}.")
+            _drop_output()
+            ctx.exit(REFUSED)
+        except (KeyboardInterrupt, click.Abort):
+            output.notice("Interrupted.")
+            ctx.exit(INTERRUPTED)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{each.name:<7}", each.get_short_help_str(66)) for each in commands]
+                )
+
+
+def _drop_output() -> None:
+    """Or else Python would fail on the same bytes again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@click.group(
+    "roost",
+    cls=_Roost,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog='A batch is named like "7", and a job like "7.3". The portal is the one in ROOST_URL '
+    'and ROOST_TOKEN, or else the one of "roost login".',
+)
+@click.version_option(roost.__version__, message="roost %(version)s")
+def main() -> None:
+    """Run batches of jobs on a pool of Windows and Linux machines."""

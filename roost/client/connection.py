@@ -1,0 +1,157 @@
+"""Requests to one portal, with typed answers and errors that name their cause."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from urllib.parse import parse_qs, urlsplit
+
+import msgspec
+import requests
+
+from roost import __version__
+from roost.records import Page
+from roost.submit.findings import Finding
+from roost.transfer import TransferError
+
+from .errors import RoostError, Unreachable
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 10.0
+ANSWER_SECONDS = 300.0
+_PAGE_ROWS = 10_000
+_GATEWAY_FAULTS = {502, 503, 504}
+
+
+class _Refusal(msgspec.Struct):
+    detail: str
+    code: str
+    findings: list[Finding] = []
+
+
+class Connection:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self.session = requests.Session()
+        self.session.headers["User-Agent"] = f"roost/{__version__}"
+
+        # Not a plain header, which an entry in ~/.netrc would replace.
+        def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            if token:
+                request.headers["Authorization"] = f"Bearer {token}"
+            return request
+
+        self.session.auth = authorise
+
+    def get(self, route: str, shape: type[T], seconds: float = ANSWER_SECONDS, **query: Any) -> T:
+        return self._ask("GET", route, shape, seconds, params=query)
+
+    def post(self, route: str, message: object, shape: type[T], key: str = "") -> T:
+        try:
+            body = msgspec.json.encode(message)
+        except UnicodeEncodeError as error:
+            told = error.object[max(0, error.start - 20) : error.end + 20]
+            raise RoostError(f"The text {told!a} is not valid Unicode.", "invalid") from None
+        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        return self._ask("POST", route, shape, ANSWER_SECONDS, data=body, headers=headers)
+
+    def rows(self, route: str, row: type[T], **query: Any) -> Iterator[T]:
+        """Every page of a list. The token goes only to this portal, wherever `next` points."""
+        query.setdefault("limit", _PAGE_ROWS)
+        while True:
+            page = self.get(route, Page[row], **query)  # type: ignore[valid-type]
+            yield from page.results
+            if page.next is None:
+                return
+            query["after"] = parse_qs(urlsplit(page.next).query)["after"]
+
+    def _ask(self, method: str, route: str, shape: type[T], seconds: float, **options: Any) -> T:
+        with self._naming_network_faults():
+            response = self.session.request(
+                method,
+                f"{self.url}/api/v1/{route}",
+                timeout=(min(CONNECT_SECONDS, seconds), seconds),
+                allow_redirects=False,
+                **options,
+            )
+        try:
+            if response.status_code < 300:
+                return msgspec.json.decode(response.content, type=shape)
+            refusal = msgspec.json.decode(response.content, type=_Refusal)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise self._strange(response) from None
+        kind = Unreachable if response.status_code in _GATEWAY_FAULTS else RoostError
+        raise kind(refusal.detail, refusal.code, response.status_code, refusal.findings)
+
+    def _strange(self, response: requests.Response) -> RoostError:
+        status = response.status_code
+        said = f"{status} {response.reason}"
+        if status in _GATEWAY_FAULTS:
+            return Unreachable(f"The portal at {self.url} is down: {said}.", "unreachable", status)
+        if status == 500:
+            message = f"The portal at {self.url} failed with {said}. Its log has the cause."
+            return RoostError(message, "portal_error", status)
+        if status == 413:
+            return RoostError(f"The request is too large for {self.url}.", "too_large", status)
+        if response.is_redirect:
+            said += f", and points to {response.headers['Location']}"
+        return RoostError(
+            f"{self.url} is not a Roost portal, or not one of this version: it answered {said}. "
+            'Check the address in ROOST_URL, or run "roost login URL".',
+            "not_a_portal",
+            status,
+        )
+
+    @contextmanager
+    def _naming_network_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except requests.exceptions.SSLError as error:
+            raise RoostError(
+                f"The secure connection to {self.url} failed: {_first_cause(error)}. For a "
+                "private certificate authority, set REQUESTS_CA_BUNDLE to its certificate.",
+                "insecure",
+            ) from error
+        except (ValueError, UnicodeError) as error:  # requests' faults of a URL or a header
+            raise RoostError(f"Cannot ask {self.url}: {error}", "invalid") from error
+        except requests.RequestException as error:
+            raise Unreachable(
+                f"Cannot reach the portal at {self.url}: {_first_cause(error)}. "
+                "Check the address, and that the portal is running.",
+                "unreachable",
+            ) from error
+
+
+def _first_cause(error: BaseException) -> str:
+    while deeper := error.__cause__ or error.__context__:
+        error = deeper
+    return getattr(error, "strerror", None) or str(error)
+
+
+@contextmanager
+def transferring() -> Iterator[None]:
+    try:
+        yield
+    except TransferError as error:
+        kind = Unreachable if error.code == "unreachable" else RoostError
+        raise kind(str(error), error.code or "refused", error.status) from error
+
+
+def persist(
+    attempt: Callable[[], T], seconds: float, notice: Callable[[str], None] | None = None
+) -> T:
+    """Tries again for so long while the portal is down. `attempt` must be safe to repeat."""
+    deadline, delay = time.monotonic() + seconds, 0.1
+    while True:
+        try:
+            return attempt()
+        except Unreachable:
+            left = deadline - time.monotonic()
+            if left <= 0:
+                raise
+        if notice:
+            notice("The portal does not answer. Trying again.")
+            notice = None
+        time.sleep(min(delay, left))
+        delay = min(2 * delay, 2.0)

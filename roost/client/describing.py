@@ -1,0 +1,82 @@
+"""Reads a description on this machine, where its files and its environment are."""
+
+import os
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from roost.submit.dry_run import dry_run
+from roost.submit.findings import DescriptionError, Finding
+from roost.submit.planning import Plan, plan
+from roost.submit.source import Source, decode
+from roost.submit.views import DiskView
+
+from .errors import RoostError
+
+MAX_FILE_BYTES = 32 * 2**20
+File = str | os.PathLike[str]
+Overrides = Mapping[str, object] | Iterable[str]
+
+
+class Described(NamedTuple):
+    plan: Plan
+    files: DiskView
+
+
+def read(
+    file: File | None, overrides: Overrides, text: str | bytes | None, directory: File
+) -> Described:
+    if (file is None) == (text is None):
+        raise TypeError("Give either a description's file or its text.")
+    if not os.path.isdir(directory):
+        raise RoostError(f'The job folder "{directory}" does not exist.', "cannot_read")
+    content = _content(Path(directory, file), file) if file is not None else text or ""
+    if len(content) > MAX_FILE_BYTES:
+        message = f"The description is larger than {MAX_FILE_BYTES:,} bytes. Is it the right file?"
+        raise RoostError(message, "too_large")
+    if isinstance(overrides, Mapping):
+        overrides = [f"{name}={value}" for name, value in overrides.items()]
+    files = DiskView(Path(os.path.realpath(directory)))
+    with refusing_errors():
+        source = Source(
+            text=content if isinstance(content, str) else decode(content),
+            name=os.fsencode(file or "description").decode(errors="replace"),
+            overrides=[overrides] if isinstance(overrides, str) else list(overrides),
+            seed=random.SystemRandom().getrandbits(53),
+        )
+        return Described(plan(source, files, local=True), files)
+
+
+def jobs(described: Described) -> list[dict[str, Any]]:
+    with refusing_errors():
+        return dry_run(described.plan, described.files)
+
+
+def _content(path: Path, typed: File) -> bytes:
+    if path.is_dir():
+        found = sorted(each.name for each in path.glob("*.sub"))
+        example = found[0] if found else "job.sub"
+        raise RoostError(
+            f'"{typed}" is a folder. Change into it, and name its description, such as {example}.',
+            "cannot_read",
+        )
+    try:
+        with path.open("rb") as opened:
+            return opened.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        message = f'Cannot read the description "{typed}": {error.strerror}.'
+        raise RoostError(message, "cannot_read") from error
+
+
+def refusal(findings: list[Finding]) -> RoostError:
+    return RoostError(str(DescriptionError(*findings)), "bad_description", findings=findings)
+
+
+@contextmanager
+def refusing_errors() -> Iterator[None]:
+    try:
+        yield
+    except DescriptionError as error:
+        raise refusal(error.findings) from None
