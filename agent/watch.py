@@ -46,8 +46,7 @@ class Watch:
         for each in running:
             if each.sandbox and (sample := samples.get(each.sandbox.container)):
                 each.meter.saw(sample)
-                over = each.claim.memory_is_limit and each.meter.memory_excess_kb() > 0
-                if over or sample.out_of_memory:
+                if sample.out_of_memory:
                     self._site.tell(e.Halt(each.attempt, *each.meter.out_of_memory(), force=True))
         used = sum(each.meter.memory_kb for each in running)
         if used > self._memory_kb or self._site.platform.short_of_memory():

@@ -55,7 +55,7 @@ class Exit(Struct):
 class Sample(Struct):
     memory_kb: int
     cpu_seconds: float
-    out_of_memory: bool = False
+    out_of_memory: bool = False  # it is over its limit, or the system has killed a part of it
 
 
 class Container(ABC):

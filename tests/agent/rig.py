@@ -86,8 +86,16 @@ class Rig:
         files = {**({} if script is None else {"job": f"#!/bin/sh\n{script}\n"}), **(files or {})}
         usual = {
             "attempt": uuid.uuid4().hex,
-            "batch": 1, "proc": 0, "owner": "alice", "slot": 1, "slot_name": "slot1_1",
-            "cpus": 1, "memory_mb": 128, "disk_kb": 1024, "executable": "job", "job_ad": {},
+            "batch": 1,
+            "proc": 0,
+            "owner": "alice",
+            "slot": 1,
+            "slot_name": "slot1_1",
+            "cpus": 1,
+            "memory_mb": 128,
+            "disk_kb": 1024,
+            "executable": "job",
+            "job_ad": {},
             "inputs": [self.file(path, content) for path, content in files.items()],
         }
         return p.Claim(**(usual | fields))

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from msgspec import Struct
 
 TICKS = os.sysconf("SC_CLK_TCK")
-PAGE_KB = os.sysconf("SC_PAGE_SIZE") // 1024
 # Every job gets this variable, which marks it and, usually, its descendants.
 MARK = b"_CONDOR_SCRATCH_DIR="
 
@@ -22,7 +21,6 @@ class Process(Struct, frozen=True):
     born: float  # seconds since boot
     dead: bool
     cpu_seconds: float  # with the children that it has waited for
-    resident_kb: int
 
 
 def _read(pid: int, name: str) -> bytes:
@@ -52,7 +50,6 @@ def look_up(pid: int) -> Process | None:
         # A process whose first thread has left shows as a zombie while its others run.
         dead=fields[0] in b"ZX" and int(fields[17]) <= 1,
         cpu_seconds=sum(map(int, fields[11:15])) / TICKS,
-        resident_kb=int(fields[21]) * PAGE_KB,
     )
 
 
@@ -71,12 +68,22 @@ def sandbox_of(pid: int) -> str | None:
     return None
 
 
-def proportional_kb(process: Process) -> int:
-    """Its memory, with each shared page split between those that share it."""
-    share = _number(_read(process.pid, "smaps_rollup"), b"Pss:")
-    if share is None:
-        return process.resident_kb if look_up(process.pid) else 0
-    return share
+def _memory_kb(text: bytes, labels: tuple[bytes, ...]) -> int | None:
+    parts = [_number(text, label) for label in labels]
+    return None if None in parts else sum(filter(None, parts))
+
+
+def memory_kb(pid: int) -> int:
+    """Without the pages of mapped files, which the kernel can always take back."""
+    status = _read(pid, "status")
+    own = _memory_kb(status, (b"RssAnon:", b"RssShmem:"))
+    return (_number(status, b"VmRSS:") or 0) if own is None else own
+
+
+def proportional_kb(pid: int) -> int:
+    """As `memory_kb`, with each shared page split between those that share it."""
+    share = _memory_kb(_read(pid, "smaps_rollup"), (b"Pss_Anon:", b"Pss_Shmem:"))
+    return memory_kb(pid) if share is None else share
 
 
 def kill(process: Process) -> None:

@@ -40,14 +40,14 @@ class Job(Container):
         self.on_exit: Callable[[Exit], None]
         self.exit: Exit | None = None  # of the first process, while others are still there
         self.members: set[tuple[int, float]] = set()
-        self.in_grace = self.spoilt = False
+        self.in_grace, self.reusable = False, True
         try:
             self.uid = supervisor.accounts.take() if supervisor.accounts else None
             self.cgroup = supervisor.cgroups.take() if supervisor.cgroups else None
             if self.cgroup:
                 self.cgroup.limit_memory(memory_limit_mb)
         except OSError:
-            self.spoilt = True
+            self.reusable = False
             self.close()
             raise
 
@@ -85,16 +85,16 @@ class Job(Container):
         self.supervisor.send_signal(self, signal.SIGKILL)
 
     def out_of_memory(self) -> bool:
-        if self.cgroup and self.cgroup.killed_for_memory():
-            self.spoilt = True
-        return self.spoilt
+        killed = bool(self.cgroup and self.cgroup.killed_for_memory())
+        self.reusable &= not killed
+        return killed
 
     def close(self) -> None:
         accounts, cgroups = self.supervisor.accounts, self.supervisor.cgroups
         if accounts and self.uid:
             accounts.give_back(self.uid)
         if cgroups and self.cgroup:
-            if self.spoilt or _uptime() - self.opened > CGROUP_REUSE_SECONDS:
+            if not self.reusable or _uptime() - self.opened > CGROUP_REUSE_SECONDS:
                 self.cgroup.remove()
             else:
                 cgroups.give_back(self.cgroup)
@@ -229,7 +229,7 @@ class Supervisor:
         if alive and not (job.in_grace and any(each.group == job.leader for each in alive)):
             if job.cgroup:
                 job.cgroup.kill()
-                job.opened = -CGROUP_REUSE_SECONDS
+                job.reusable = False
             for process in alive:
                 processes.kill(process)
         return bool(alive)
@@ -279,8 +279,11 @@ def _only_heir(process: Process, jobs: list[Job]) -> Job | None:
 
 
 def _sample(job: Job, members: list[Process]) -> Sample:
-    memory_kb = sum(process.resident_kb for process in members)
+    pids, limit_mb = [process.pid for process in members], job.memory_limit_mb
+    memory_kb = sum(map(processes.memory_kb, pids))
     # Forked workers share pages. Splitting those is dear, so small jobs go without.
-    if len(members) > 1 and memory_kb > min(job.memory_limit_mb or 64, 64) * 1024:
-        memory_kb = sum(map(processes.proportional_kb, members))
-    return Sample(memory_kb, sum(each.cpu_seconds for each in members), job.out_of_memory())
+    if len(pids) > 1 and memory_kb > min(limit_mb or 64, 64) * 1024:
+        # The shares grow while workers exit, so one reading can count a page several times.
+        memory_kb = min(sum(map(processes.proportional_kb, pids)) for _ in range(2))
+    over = job.out_of_memory() or bool(limit_mb and memory_kb > limit_mb * 1024)
+    return Sample(memory_kb, sum(process.cpu_seconds for process in members), over)
