@@ -9,7 +9,7 @@ class Reason(StrEnum):
     meaning: str
     hold_code: int  # HTCondor's HoldReasonCode
 
-    def __new__(cls, code: str, state: str, meaning: str, hold_code: int = 0) -> Self:
+    def __new__(cls, code: str, state: str = "", meaning: str = "", hold_code: int = 0) -> Self:
         reason = str.__new__(cls, code)
         reason._value_ = code
         reason.state, reason.meaning, reason.hold_code = state, meaning, hold_code
@@ -42,7 +42,7 @@ class Reason(StrEnum):
     OVER_DISK = "over_disk", "held", "It used more than its `request_disk`.", 34
     JOB_TOO_LONG = "job_too_long", "held", "It passed its `allowed_job_duration`.", 46
     RAN_TOO_LONG = "ran_too_long", "held", "It passed its `allowed_execute_duration`.", 47
-    MAY_HAVE_RUN = "may_have_run", "held", "It was cut off, and says `rerun = never`.", 3
+    MAY_HAVE_RUN = "may_have_run", "held", "It was cut off, and says `rerun = never`.", 1
     CANNOT_PREPARE = "cannot_prepare", "held", "Its description makes no job for this machine."
 
     EXIT_CODE = "exit_code", "failed", "Its exit code was not the one of success."

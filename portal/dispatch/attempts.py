@@ -78,7 +78,9 @@ def prepare(live: Live) -> protocol.Claim:
     size, ad = hold.size, live.ad()
     if staging.uses_placeholders(live.job):
         live.job = staging.bind(live.job, Ad.from_text(ad), hold.slot.held_ad(hold))
-    files = staging.stage(live.job, folders.view(step.row.folder_id))
+    view = folders.view(step.row.folder_id)
+    live.job = staging.with_real_initialdir(live.job, view)
+    files = staging.stage(live.job, view)
     restored = _checkpoint(live)
     live.inputs = [*files.inputs, *restored] if restored else files.inputs
     # As the job's processes see it: with plain sizes, and with its earlier starts only.

@@ -59,6 +59,7 @@ class Dispatcher:
             self._hear(events, endings)
             if ticks:
                 self._check_leases(endings)
+                state.pool.tick()
             endings.write()
             if self._machines_read != state.pool.machines_read:
                 self._read_all()
@@ -66,7 +67,7 @@ class Dispatcher:
             state.backlog.scan()
             self._match_at = claim(state)
             if ticks:
-                self._tick()
+                self._keep_house()
             self._publish()
         return state.sends
 
@@ -154,16 +155,14 @@ class Dispatcher:
                 message = f"{agent.machine.name} was silent for {self.lease_seconds:,.0f} s."
                 endings.lost(agent.lives.values(), message)
 
-    def _tick(self) -> None:
-        """What depends on the clock alone, once a second."""
+    def _keep_house(self) -> None:
+        """Once a second, after a pass."""
         state, pool = self.state, self.state.pool
         self._tick_at = state.clock.now + min(1, self.heartbeat_seconds)
         evicted = set(choose_evictions(pool, state.clock))
         for live in state.lives.values() if evicted else ():
             if live.hold in evicted:
                 state.send(live.agent, protocol.Evict(attempts=[live.id]))
-        pool.changed_slots.update((slot, None) for slot in pool.open_slots if slot.volatile)
-        pool.fresh_lanes.update(lane for lane in pool.lanes() if lane.waiter.terms.shape.volatile)
         if state.clock.now >= self._save_at:
             self._save_at = state.clock.now + _SAVE_SECONDS
             state.roster.save_usage(state.clock)

@@ -122,7 +122,7 @@ class Inbound:
         self.state.changed_batches.add(live.batch.id)
 
     def _late_result(self, agent: Agent, ended: Ended) -> None:
-        """Of an attempt that the portal gave up. It is kept to be looked at, and decides nothing."""
+        """Of an attempt that the portal gave up. It is kept, and decides nothing."""
         stale = models.Attempt.objects.filter(
             pk=ended.attempt, machine=agent.machine.id, reported=False, ended__isnull=False
         )

@@ -28,6 +28,7 @@ OPTION_ATTRIBUTES = (
 DEFAULT_GRACE_SECONDS = 10
 _SIGNALS = {1: "HUP", 2: "INT", 3: "QUIT", 4: "ILL", 6: "ABRT", 8: "FPE", 9: "KILL", 11: "SEGV"}
 _SIGNALS |= {13: "PIPE", 14: "ALRM", 15: "TERM"}
+_USERS_TO_RELEASE = (Reason.HELD_BY_USER.hold_code, Reason.MAY_HAVE_RUN.hold_code)
 _FAULTS = {
     Outcome.INPUT_FAILED: Reason.INPUT_FAILED,
     Outcome.START_FAILED: Reason.START_FAILED,
@@ -111,7 +112,7 @@ def periodic(ad: Ad) -> Decision | None:
     if is_true(ad.evaluate("periodicremove")):
         message = f"periodic_remove is true: {ad.lookup('periodicremove')}"
         return Decision(Move.REMOVE, Cause(Reason.REMOVED_BY_POLICY, message))
-    by_user = ad.evaluate("holdreasoncode") == Reason.HELD_BY_USER.hold_code
+    by_user = ad.evaluate("holdreasoncode") in _USERS_TO_RELEASE
     if held and not by_user and is_true(ad.evaluate("periodicrelease")):
         message = f"periodic_release is true: {ad.lookup('periodicrelease')}"
         return Decision(Move.RELEASE, Cause(message=message))

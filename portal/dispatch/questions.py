@@ -1,7 +1,9 @@
 """What pages and the API ask the dispatcher, so that the answer comes from the code that places."""
 
-from collections.abc import Callable, Collection, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from typing import TypeVar
 
 from portal.jobs import sql
@@ -15,6 +17,7 @@ from .steps import NO_PAST, pasts
 
 T = TypeVar("T")
 ANSWER_SECONDS = 10
+_MAX_WORK_SECONDS = 1
 _JOBS_PER_QUESTION = 1000  # so that claims get in between
 _UNANSWERED = Why(Reason.STARTING, "The portal has not looked at it yet.")
 
@@ -29,6 +32,12 @@ def ask(question: Callable[[State], T]) -> T | None:
     except TimeoutError:
         answer.cancel()
         return None
+
+
+def for_a_while(items: Iterable[T]) -> Iterator[T]:
+    """A question keeps the dispatcher from its machines, so a slow one is cut short."""
+    deadline = time.thread_time() + _MAX_WORK_SECONDS
+    return takewhile(lambda _: time.thread_time() < deadline, items)
 
 
 def why_jobs(batch_id: int, procs: Sequence[int]) -> dict[int, Why]:
@@ -50,12 +59,15 @@ def explain_jobs(state: State, batch_id: int, procs: Sequence[int]) -> dict[int,
     if batch is None:
         return {}
     explainer, known = Explainer(state.pool, state.clock), pasts(batch_id, procs)
-    return {proc: explainer.why(*batch.describe(proc, known.get(proc, NO_PAST))) for proc in procs}
+    return {
+        proc: explainer.why(*batch.describe(proc, known.get(proc, NO_PAST)))
+        for proc in for_a_while(procs)
+    }
 
 
 def explain_batches(state: State, batch_ids: Collection[int]) -> dict[int, Why]:
     explainer, answers = Explainer(state.pool, state.clock), {}
-    for batch in filter(None, map(state.backlog.batches.get, batch_ids)):
+    for batch in filter(None, map(state.backlog.batches.get, for_a_while(batch_ids))):
         lane = max(batch.queued.lanes.values(), key=lambda lane: lane.count, default=None)
         answers[batch.id] = explainer.why(lane.waiter, lane.head.request) if lane else STARTING
     return answers

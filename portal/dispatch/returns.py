@@ -14,6 +14,7 @@ from portal.storage import blobs
 from roost.manifest import BadPath, check_path
 from roost.protocol import Checkpoint, Content, Ended, Log, OutputFile, Progress, Stream, Usage
 from roost.submit.destinations import Destinations, log_destination
+from roost.submit.inputs import runs_in_place
 from roost.submit.job import Job
 
 TAIL_BYTES = 2**20
@@ -60,7 +61,7 @@ class Returns:
         logs: list[Any] = []
         for stream, content in streams.items():
             sha256, size = (content and receiver.take(stream, content)) or ("", 0)
-            place = "" if _runs_in_place(job) else log_destination(job, stream) or ""
+            place = "" if runs_in_place(job) else log_destination(job, stream) or ""
             logs += [sha256 if size else "", size, "" if logs and logs[2] == place else place]
         if ended.outputs or ended.directories:
             self._place(ended, Destinations(job), receiver)
@@ -82,10 +83,9 @@ class Returns:
         found = {
             path: (OutputKind.FILE.value, *rest) for path, *rest in receiver.files(ended.outputs)
         }
-        for path in filter(receiver.allows, ended.directories):
-            found.setdefault(path, (OutputKind.DIRECTORY.value, "", 0, False))
-        for path, place in destinations.of_all(found):
-            kind, *content = found[path]
+        empty = [path for path in ended.directories if path not in found and receiver.allows(path)]
+        for path, place in destinations.of_all(found, empty):
+            kind, *content = found.get(path, (OutputKind.DIRECTORY.value, "", 0, False))
             self._outputs.append((ended.attempt, kind, path, storable(place), *content))
 
     def checkpoint(self, owner: int, machine: int, report: Checkpoint) -> None:
@@ -131,10 +131,6 @@ class Returns:
             self._endings,
         )
         sql.run_many("DELETE FROM jobs_logchunk WHERE attempt_id = %s", self._logged)
-
-
-def _runs_in_place(job: Job) -> bool:
-    return job.should_transfer_files == "NO"
 
 
 def _figures(usage: Usage) -> tuple[float, float, int, int]:

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from django.db import connection
 from django.db.models import Count, Exists, F, OuterRef, Q, Sum
 
 from portal.db import write
 from portal.storage.models import Blob
 
+from . import sql
 from .models import LIVE, Attempt, AttemptState, Batch, Job, Output, OutputKind, State, job_id
 
 OPEN_STATES = (State.IDLE, State.RUNNING, State.HELD)
@@ -15,9 +17,11 @@ OPEN_STATES = (State.IDLE, State.RUNNING, State.HELD)
 
 def check() -> list[str]:
     """A sentence for each violation."""
+    outermost = not connection.in_atomic_block
     with write():
-        # Every writer of jobs locks their batch, so nothing moves while this reads.
-        batches = list(Batch.objects.select_for_update().order_by("pk").defer("source"))
+        if outermost and connection.vendor == "postgresql":
+            sql.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        batches = list(Batch.objects.order_by("pk").defer("source"))
         found = [fault for batch in batches for fault in _batch(batch)]
         return [*found, *_attempts(), *_devices(), *_blobs()]
 
@@ -59,8 +63,8 @@ def _attempts() -> Iterator[str]:
         yield f"Attempt {attempt} disagrees with itself on whether it has ended."
     results = Attempt.objects.filter(job=OuterRef("pk"), number=OuterRef("result"), reported=True)
     finished = Job.objects.filter(state__in=[State.COMPLETED, State.FAILED])
-    for job in finished.exclude(Exists(results)):
-        yield f"Job {job} is {job.state}, and has no result."
+    for done in finished.exclude(Exists(results)):
+        yield f"Job {done} is {done.state}, and has no result."
 
 
 def _devices() -> Iterator[str]:

@@ -139,7 +139,7 @@ class Job(models.Model):
 
     @property
     def proc(self) -> int:
-        return self.id & PROC_MASK
+        return int(self.id & PROC_MASK)
 
 
 class AttemptState(models.TextChoices):

@@ -49,11 +49,7 @@ def check(owner: User, folder: Folder, source: Source) -> Checked:
         machines = fit(owner, samples(reviewed.steps))
     except DescriptionError as error:
         return Checked(error.findings)
-    findings = [*reviewed.findings, *machines.findings]
-    if not planned.count and not any(finding.level == "error" for finding in findings):
-        message = 'It queues no job. End it with "queue", and check what that line lists.'
-        findings.append(Finding("error", "no_jobs", None, message, source.name))
-    return Checked(findings, planned, reviewed, machines)
+    return Checked([*reviewed.findings, *machines.findings], planned, reviewed, machines)
 
 
 def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str = "") -> Batch:
@@ -65,11 +61,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
         return earlier
     checked = check(owner, folder, source)
     if checked.errors or not checked.plan or not checked.review:
-        raise Refusal(
-            "\n".join(map(str, checked.errors)),
-            code="bad_description",
-            extra={"findings": msgspec.to_builtins(checked.findings)},
-        )
+        raise _refusal(checked.findings)
     steps = [step for step in checked.review.steps if step.count]
     chosen = name or checked.plan.batch_name
     batch = Batch(
@@ -82,12 +74,19 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
         total=checked.plan.count,
     )
     try:
-        _store(batch, folder, steps)
+        _store(batch, folder, checked.plan, steps)
+    except DescriptionError as error:
+        raise _refusal(error.findings) from None
     except IntegrityError:
         if earlier := _repeated(owner, folder, stored, key):
             return earlier
         raise
     return batch
+
+
+def _refusal(findings: list[Finding]) -> Refusal:
+    message = str(DescriptionError(*findings))
+    return Refusal(message, "bad_description", extra={"findings": msgspec.to_builtins(findings)})
 
 
 def _repeated(owner: User, folder: Folder, source: str, key: str) -> Batch | None:
@@ -115,7 +114,8 @@ def _default_name(step: Definition) -> str:
     return PurePosixPath(step.job(1, step.first).executable.replace("\\", "/")).name
 
 
-def _store(batch: Batch, folder: Folder, definitions: Sequence[Definition]) -> None:
+def _store(batch: Batch, folder: Folder, planned: Plan, definitions: Sequence[Definition]) -> None:
+    # Before the transaction, since a `hold` that varies is expanded for every job.
     holds = [definition.held() for definition in definitions]
     steps = [
         Step(folder=folder, first=each.first, count=each.count, definition=each.to_bytes())
@@ -129,6 +129,9 @@ def _store(batch: Batch, folder: Folder, definitions: Sequence[Definition]) -> N
     batch.idle = batch.total - batch.held
     with write():
         batch.save()
+        if batch.name == planned.batch_name != planned.name_as(batch.pk):
+            batch.name = planned.name_as(batch.pk)
+            batch.save(update_fields=["name"])
         for step in steps:
             step.batch = batch
         Step.objects.bulk_create(steps)

@@ -1,1 +1,1 @@
-"""Decides which job goes where, and says why the others wait. No Django, no I/O, no clock."""
+"""Decides which job goes where, and says why the others wait. No Django and no I/O."""

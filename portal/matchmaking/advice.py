@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import partial
 from typing import NamedTuple
 
 from roost.classad import UNDEFINED, Expr, Value, literal
@@ -97,7 +98,8 @@ def _for_clause(
     if compared is None:
         return Advice(told, dropped)
     side, operator, wanted = compared
-    values = [side.evaluate(survey.shape.ad, slot.empty_ad) for slot in slots]
+    shape = survey.shape
+    values = [shape.effort.run(partial(side.evaluate, shape.ad, slot.empty_ad)) for slot in slots]
     found, nearest = _nearest(side, operator, wanted, values)
     fixes = [_rewritten(survey, demand, nearest)] if own and nearest else []
     return Advice(f"{told} {found}".strip(), fixes + dropped)

@@ -32,6 +32,10 @@ _NEAREST_FIRST = (
     *(Reason.OFFLINE, Reason.MACHINE_POLICY),
 )
 STARTING = Why(Reason.STARTING, "It is about to start.")
+_SLOW = Why(
+    Reason.THROTTLED,
+    "Your jobs' expressions are slow, so machines are tried a few at a time. Simplify them.",
+)
 
 
 class Explainer:
@@ -56,6 +60,8 @@ class Explainer:
         survey = self.survey(shape)
         if not survey.total:
             return Why(Reason.NO_MACHINES, "The pool has no machine yet. It waits for one to join.")
+        if not survey.complete:
+            return _SLOW
         if self.fitting(shape, request):
             return None
         table = survey.table(request)
@@ -101,7 +107,8 @@ class Explainer:
         if not machine.available:
             return Reason.OFFLINE, machine.absence or f"paused ({machine.advert.paused})"
         if judge(shape, slot, now, empty=True).objection:
-            return _refusal(shape, slot)
+            refusal = shape.effort.run(lambda: _refusal(shape, slot))
+            return refusal or (Reason.THROTTLED, "its expressions are slow")
         limit, advert = waiter.terms.max_per_machine, machine.advert
         if limit and waiter.batch.line.on_machine[machine.id] >= limit:
             return Reason.THROTTLED, f"max_jobs_per_machine allows {limit:g} of these jobs"

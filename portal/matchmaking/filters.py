@@ -10,6 +10,7 @@ from .shapes import Shape, Verdict
 from .sizes import number
 
 _MAX_VERDICTS = 5000
+_NOT_NOW = Verdict(Reason.THROTTLED)
 
 
 def is_true(value: Value) -> bool:
@@ -56,7 +57,11 @@ def judge(shape: Shape, slot: Slot, now: float, empty: bool = False) -> Verdict:
     if verdict is None:
         if len(shape.verdicts) >= _MAX_VERDICTS:
             shape.verdicts.clear()
-        verdict = shape.verdicts[key] = _evaluate(shape, slot, slot.ad(empty or not view.reads_use))
+        ad = slot.ad(empty or not view.reads_use)
+        verdict = shape.effort.run(lambda: _evaluate(shape, slot, ad))
+        if verdict is None:
+            return _NOT_NOW
+        shape.verdicts[key] = verdict
     return verdict
 
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,8 +38,13 @@ def machine_ad(name: str, owner: str, group: str, advert: protocol.Advert, use: 
     memory = sum(slot.memory_mb for slot in advert.slots)
     disk = sum(slot.disk_kb for slot in advert.slots)
     values: dict[str, Value] = {
-        **{"Machine": name, "Name": name, "MachineOwner": owner, "MachineGroup": group},
-        **{"TotalCpus": cpus, "TotalMemory": memory, "TotalDisk": disk},
+        "Machine": name,
+        "Name": name,
+        "MachineOwner": owner,
+        "MachineGroup": group,
+        "TotalCpus": cpus,
+        "TotalMemory": memory,
+        "TotalDisk": disk,
         "Cpus": max(0, cpus - use.cpus),
         "Memory": max(0, memory - use.memory_mb),
         "Disk": max(0, disk - use.disk_kb),
@@ -184,7 +190,8 @@ class Slot:
         return [
             device
             for device, ad in self.devices[name].items()
-            if device not in taken and (wish is None or wish.holds(ad, shape.ad))
+            if device not in taken
+            and (wish is None or shape.effort.run(partial(wish.holds, ad, shape.ad)))
         ]
 
     def has_extras(self, request: Request, shape: Shape, empty: bool = False) -> bool:

@@ -30,7 +30,7 @@ def match(pool: Pool, clock: Clock) -> Placed:
 
 def _fullest_last(slots: Sequence[Slot]) -> list[Slot]:
     """Taken from the end: filling the fullest first keeps whole machines free for large jobs."""
-    return sorted(reversed(slots), key=lambda slot: -slot.cpus)
+    return sorted(slots, key=lambda slot: slot.cpus)[::-1]
 
 
 class _Pass:
@@ -62,12 +62,14 @@ class _Pass:
                 continue
             lane = slot.reservation.lane
             if (
-                not lane.count
-                or self._gated(lane)
-                or not starvation.could_run(lane, slot, self.now)
+                (
+                    not lane.count
+                    or self._gated(lane)
+                    or not starvation.could_run(lane, slot, self.now)
+                )
+                or self._try(lane, slot)
+                or not slot.holds
             ):
-                self.pool.unreserve(slot)
-            elif self._try(lane, slot) or not slot.holds:
                 self.pool.unreserve(slot)
 
     def _serve_favourites(self, slots: list[Slot]) -> None:

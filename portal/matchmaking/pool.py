@@ -88,9 +88,13 @@ class Pool:
             if slot.has_room:
                 self.open_slots[slot] = None
 
-    def touch_all(self) -> None:
-        for machine in self.machines.values():
-            self.touch(machine)
+    def tick(self) -> None:
+        """Has the next pass look again at whatever time alone may have changed."""
+        self.changed_slots.update((slot, None) for slot in self.open_slots if slot.volatile)
+        lanes = [lane for lane in self.lanes() if lane.waiter.terms.shape.needs_another_look()]
+        self.fresh_lanes.update(lanes)
+        for shape in (lane.waiter.terms.shape for lane in lanes):
+            shape.refusals_seen = shape.effort.refusals
 
     def lanes(self) -> list[Lane]:
         return [lane for lanes in self.seats.values() for lane in lanes]

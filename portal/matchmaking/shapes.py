@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from roost.classad import Ad, Expr
 from roost.reasons import Reason
 
+from .effort import effort_of
 from .sizes import number
 
 LOCAL_UNIVERSES = (7, 12)  # scheduler and local
@@ -32,13 +33,19 @@ class Shape:
 
     def __init__(self, ad: Ad, reads: frozenset[str]) -> None:
         self.ad, self.reads = ad, reads
-        self.owner = ad.evaluate("owner")
+        self.owner = str(ad.evaluate("owner"))
+        self.effort = effort_of(self.owner)
+        self.refusals_seen = self.effort.refusals
         self.local = ad.evaluate("jobuniverse") in LOCAL_UNIVERSES
         self.conditions = [name for name in ("requirements", "platformrequirements") if name in ad]
         self.ranks = isinstance(ad.find("rank"), Expr)
         self.require_gpus = ad.lookup("requiregpus")
         self.volatile = is_volatile(ad, reads)
         self.verdicts: dict[object, Verdict] = {}  # by what it sees of a slot
+
+    def needs_another_look(self) -> bool:
+        """Whether time alone may have changed a verdict."""
+        return self.volatile or self.refusals_seen != self.effort.refusals
 
 
 _shapes: WeakValueDictionary[object, Shape] = WeakValueDictionary()

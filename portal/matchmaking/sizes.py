@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from roost.classad import Ad, Expr, Value
 
+from .effort import effort_of
+
 DEFAULT_MEMORY_MB = 128
 # Matched, but not enforced. The measured sizes are set when a job is evicted above them.
 DEFAULT_REQUESTS = {
@@ -28,7 +30,9 @@ class Request(NamedTuple):
 
     def on(self, machine: Ad) -> "Request | None":
         """What a flexible request comes to on this machine, if it is a number there."""
-        return _evaluated(self.flexible, machine) if self.flexible else self
+        if (ad := self.flexible) is None:
+            return self
+        return effort_of(str(ad.evaluate("owner"))).run(lambda: _evaluated(ad, machine))
 
 
 def number(value: Value) -> float | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from roost.classad import Expr
@@ -49,12 +50,15 @@ class Survey:
             if (condition := shape.ad.lookup(name))
             for clause in condition.clauses()
         ]
+        self.complete = True
         judged: dict[str, tuple[frozenset[Demand], bool]] = {}
         kinds: dict[object, Kind] = {}
         for slot in (slot for machine in machines for slot in machine.slots):
             view = slot.view(shape).fixed
             if view not in judged:
-                judged[view] = self._unmet(slot), not trust(shape, slot, slot.empty_ad)
+                unmet = shape.effort.run(partial(self._unmet, slot))
+                self.complete &= unmet is not None
+                judged[view] = unmet or frozenset(), not trust(shape, slot, slot.empty_ad)
             key = (judged[view], slot.total, slot if slot.devices else None)
             kinds.setdefault(key, Kind(*judged[view])).slots.append(slot)
         self.kinds = list(kinds.values())

@@ -44,7 +44,7 @@ def _fit(roster: Roster, clock: Clock, owner: User, samples: Sequence[Sample]) -
     explainer = Explainer(pool, clock)
     fewest = total = sum(bool(machine.slots) for machine in pool.machines.values())
     findings: dict[tuple[str, int | None], Finding] = {}
-    for sample in samples:
+    for sample in questions.for_a_while(samples):
         ad = Ad.from_text(ads.overlaid(DEFAULT_REQUESTS, sample.ad, ads.NEVER_RAN, identity))
         terms, request = terms_of(ad, pool.machines_read), request_of(ad)
         fewest = min(fewest, len(machines_of(explainer.fitting(terms.shape, request))))

@@ -1,0 +1,133 @@
+from pathlib import Path
+
+import pytest
+
+from portal.accounts.models import User
+from portal.jobs import actions, submission
+from portal.matchmaking import effort
+from roost.reasons import Reason
+from roost.submit.source import Source
+from tests.dispatch.simulation import counts, upload
+
+
+def test_an_empty_pool_is_a_reason_of_its_own(sim):
+    assert sim.why(sim.submit()).code == "no_machines"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("request_cpus = 64", "No machine has 64 cores; the largest has 16."),
+        ("request_memory = 1TB", "No machine has 1 TB of memory; the largest has 32 GB."),
+        (
+            'requirements = OpSys == "LINXU"',
+            'No machine meets OpSys == "LINXU". They have "LINUX".',
+        ),
+        ("requirements = Speed > 9 && Cpus > 0", "meets Speed > 9. The largest value is 7."),
+        ("requirements = 2 >= TARGET.Speed", "The smallest value is 3."),
+        ('requirements = Machine == "bgi"', 'They have "big", "small".'),
+        ("requirements = HasMatlb", "None has the attribute HasMatlb. Did you mean HasMatlab?"),
+        (
+            "request_cpus = 8\nrequirements = HasMatlab",
+            "No machine that suits it otherwise has 8 cores; the largest has 4.",
+        ),
+    ],
+)
+def test_a_job_that_never_fits_is_told_the_nearest_value_and_the_fix_works(sim, line, message):
+    sim.machine("small", cpus=4, ad={"Speed": "3", "HasMatlab": "true"})
+    sim.machine("big", cpus=16, memory=32768, ad={"Speed": "7"})
+    batch = sim.submit(f"{line}\nqueue")
+    why = sim.why(batch)
+    assert why.code == "never_fits"
+    assert message in why.message
+    assert [each["message"] for each in batch.findings if each["code"] == why.code] == [why.message]
+    sim.do(actions.edit, sim.user, batch, None, why.fixes[0].settings)
+    assert counts(batch) == {"running": 1}
+
+
+def test_each_clause_says_how_many_machines_it_removes(sim):
+    for n in range(5):
+        sim.machine(f"m{n}", cpus=n + 1, ad={"Speed": str(-n)})
+    why = sim.why(sim.submit("request_cpus = 4\nrequirements = Speed > -2 && Cpus > 0\nqueue"))
+    assert [(each.text, each.removes) for each in why.clauses] == [
+        ("request_cpus = 4", 3),
+        ("Speed > -2", 3),
+        ("Cpus > 0", 0),
+    ]
+
+
+def test_a_busy_pool_says_what_a_smaller_request_would_gain(sim):
+    sim.machine("big", memory=32768)
+    for n in range(12):
+        sim.machine(f"m{n}", memory=15400 + n)
+    why = sim.why(sim.submit("request_memory = 16GB\nqueue 2"), 1)
+    assert why.code == "machines_busy"
+    assert why.message.endswith("At 15 GB, 12 more machines would fit.")
+    assert why.fixes[0].settings == {"request_memory": "15360MB"}
+
+
+def test_others_ahead_are_named(sim, bob):
+    sim.machine()
+    flood = sim.submit("queue 10")
+    assert sim.why(flood, 5).code == "machines_busy"
+    urgent = sim.submit("priority = 5\nqueue 2")
+    assert f"2 jobs of batch {urgent.pk}, at a higher priority" in sim.why(flood, 5).message
+    single = sim.submit(user=bob)
+    assert (sim.why(urgent).code, sim.why(single).code) == ("others_ahead", "machines_busy")
+    assert "bob" in sim.why(urgent).message
+
+
+@pytest.mark.parametrize(
+    ("machine", "code", "words"),
+    [
+        (
+            {"ad": {"Start": "Away && true", "Away": "KeyboardIdle > 900", "KeyboardIdle": "3"}},
+            "owner_active",
+            "at the desk of m",
+        ),
+        ({"ad": {"Start": "true && TARGET.Vip"}}, "machine_policy", "START needs TARGET.Vip"),
+        ({"paused": "its disk is full"}, "machines_offline", "its disk is full"),
+        ({"row": {"standing": "draining"}}, "machines_offline", "draining"),
+        ({"runs_anyone": False}, "not_trusted", "TRUST_ALL_USERS"),
+    ],
+)
+def test_a_machine_that_fits_but_declines_gives_its_reason(sim, bob, machine, code, words):
+    sim.machine(**machine)
+    why = sim.why(sim.submit(user=bob))
+    assert why.code == code
+    assert words in why.message
+
+
+def test_a_check_counts_the_machines_that_fit_and_points_at_the_line(sim):
+    for cpus in (2, 4, 8):
+        sim.machine(f"m{cpus}", cpus=cpus)
+
+    def check(text):
+        return submission.check(sim.user, upload(sim.user), Source(f"executable = run.sh\n{text}"))
+
+    assert check("request_cpus = $(c)\nqueue c in 1 4").machines == (2, 3, [])
+    (finding,) = check("\nrequest_cpus = $(c)\nqueue c in " + "1 2 " * 50 + "9").findings
+    assert (finding.level, finding.line) == ("warning", 3)
+    assert finding.message.startswith("Job 100: No machine has 9 cores")
+
+
+def test_slow_expressions_use_up_only_their_owners_ration(sim, monkeypatch):
+    greedy = User.objects.create(username="greedy")
+    machines = [sim.machine(f"m{n}") for n in range(3)]
+    monkeypatch.setattr(effort, "SHARE", 0)
+    effort.effort_of("greedy")._left = 0
+    slow = sim.submit('requirements = Machine != "x"\nqueue', user=greedy)
+    sim.submit()
+    assert [claim.owner for each in machines for claim in each.claims] == ["alice"]
+    assert "expressions are slow" in sim.why(slow).message
+    effort.effort_of("greedy")._left = 1
+    sim.wait(1)
+    assert counts(slow) == {"running": 1}
+
+
+def test_the_docs_list_every_reason():
+    page = (Path(__file__).parents[2] / "docs" / "jobs.md").read_text()
+    for reason in Reason:
+        assert (
+            f"| `{reason}` | {reason.state} | {reason.hold_code or ''} | {reason.meaning} |" in page
+        )
