@@ -49,7 +49,8 @@ def test_corners_of_the_syntax_agree():
         eval("\"a\tb\101\"") ;; int("0x1F") ;; real("-infinity") ;; int(1e30) ;; pow(0, -1)
         int(relTime("1+02:03:04")) ;; int(relTime("1d 2h 3m 4s")) ;; int(relTime("-2:03"))
         absTime("2024-02-29T12:30:00-05:00") ;; absTime("2020-13-45T00:00:00Z")
-        splitTime(absTime(5, 60)) ;; unresolved(Missing) ;; stringListMember("a", "a	b")
+        splitTime(absTime(5, 60)) ;; unresolved(Missing) ;; [n = a; r = [a = unresolved(n)]].r
+        stringListMember("a", "a	b")
         evalInEachContext(Prio, {[Prio = 3], [Prio = 1]}) ;; evalInEachContext(N, {[N = 7]})
         regexp("(?<n>a)\k<n>\N", "aab") ;; regexp("(?x) a b # c", "ab") ;; regexp("\ca", "a")
         regexp("(a)?(?(1)b|c)", "c") ;; regexp("(?(?=a)a|c)", "c") ;; regexp("^.$", "é")

@@ -61,14 +61,11 @@ def unparse(argument: Argument) -> Code:
     def show(scope: Scope) -> Any:
         if not isinstance(argument.node, tree.Name | tree.Select):
             return ERROR
-        entry = _own_entry(argument.node, scope)
+        plain = isinstance(argument.node, tree.Name)
+        entry = scope.ad.find(argument.node.name.lower()) if plain else None
         return "" if entry is None else shown(scope.run, entry)
 
     return show
-
-
-def _own_entry(node: tree.Node, scope: Scope) -> Any:
-    return scope.ad.find(node.name.lower()) if isinstance(node, tree.Name) else None
 
 
 @form("unresolved")
@@ -76,8 +73,9 @@ def unresolved(argument: Argument, pattern: Argument | None = None) -> Code:
     def find(scope: Scope) -> Any:
         if not isinstance(argument.node, tree.Name | tree.Select):
             return ERROR
-        for holder in (scope, scope.opposite()):
-            if (entry := _own_entry(argument.node, holder)) is not None:
+        key = argument.node.name.lower() if isinstance(argument.node, tree.Name) else ""
+        for holder in (*_outwards(scope), scope.opposite()):
+            if (entry := holder.ad.find(key)) is not None:
                 break
         else:
             return UNDEFINED
@@ -133,13 +131,16 @@ def _is_defined(name: str, local: frozenset[str], scope: Scope) -> bool:
     return key in local or key in SCOPE_NAMES or _enclosing_entry(key, scope) is not None
 
 
-def _enclosing_entry(key: str, scope: Scope | None) -> Any:
+def _outwards(scope: Scope | None) -> Iterator[Scope]:
     while scope:
         scope.run.spend(1)
-        if (entry := scope.ad.find(key)) is not None:
-            return entry
+        yield scope
         scope = scope.outer
-    return None
+
+
+def _enclosing_entry(key: str, scope: Scope) -> Any:
+    entries = (holder.ad.find(key) for holder in _outwards(scope))
+    return next((entry for entry in entries if entry is not None), None)
 
 
 @form("evalInEachContext")
