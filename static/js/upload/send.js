@@ -82,14 +82,9 @@ async function knownHashes(offers, link) {
 /** The index's length, the index, and then the files, end to end. */
 function packBody(files) {
   const index = new TextEncoder().encode(JSON.stringify(files.map(({ offer }) => offer)));
-  const body = new Uint8Array(4 + index.length + totalSize(files));
-  new DataView(body.buffer).setUint32(0, index.length);
-  let position = 4;
-  for (const part of [index, ...files.map(({ content }) => content)]) {
-    body.set(part, position);
-    position += part.length;
-  }
-  return body;
+  const length = new DataView(new ArrayBuffer(4));
+  length.setUint32(0, index.length);
+  return new Blob([length, index, ...files.map(({ content }) => content)]);
 }
 
 async function sendLarge(item, folderName, link, meter) {
