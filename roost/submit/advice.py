@@ -1,6 +1,5 @@
 """What to tell an author about lines that are wrong, or right but probably not what was meant."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -22,7 +21,9 @@ _SYNONYMS = {
     **dict.fromkeys(("walltime", "time_limit", "timeout"), "allowed_execute_duration"),
     **dict.fromkeys(("program", "command", "cmd", "exe"), "executable"),
     **dict.fromkeys(("job_name", "jobname"), "batch_name"),
-    **{"gpus": "request_gpus", "disk": "request_disk", "retries": "max_retries"},
+    "gpus": "request_gpus",
+    "disk": "request_disk",
+    "retries": "max_retries",
 }
 _GPU_COMMANDS = [name for name in _NAMES if re.match("gpus_|require_gpus|cuda_", name)]
 
@@ -55,6 +56,8 @@ class Mentions:
 
 
 def _nearest(name: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
+    import difflib
+
     candidates = [each for each in islice(known, 1000) if len(each) < 64]
     return next(iter(difflib.get_close_matches(name[:64], candidates, 1, cutoff)), None)
 

@@ -13,6 +13,17 @@ from .values import PREDEFINED, Values
 # Every row is tried. Of a count, the first jobs and the last are: it must cost nothing to raise it.
 _FIRST_JOBS = 200
 _FIRST_JOBS_IN_ALL = 5000
+# Far cheaper to read than the other commands, most of which are parsed as expressions.
+_PLAIN_TEXT = frozenset(
+    (
+        "arguments",
+        "environment",
+        "shell",
+        "transfer_input_files",
+        "transfer_output_files",
+        "transfer_output_remaps",
+    )
+)
 
 
 class Checker:
@@ -22,6 +33,7 @@ class Checker:
         self._budget = budget
         self._found: dict[tuple[str, str, int | None, str], Finding] = {}
         self._sampled = 0
+        self._given_up = False
 
     @property
     def findings(self) -> list[Finding]:
@@ -31,14 +43,21 @@ class Checker:
         self._found.setdefault((finding.code, finding.file, finding.line, about), finding)
 
     def check(self, step: Step) -> None:
-        if self._budget.left < 0:
+        if self._given_up:
             return
         values = _Advised(self, step, step.first)
-        varying = []
-        for setting in (*step.settings, Setting((), (), self._other_commands)):
-            values.read = 0
+        varying, work_per_job = [], 0
+        for setting in (*step.settings, *self._further_checks(step)):
+            values.read, before = 0, values.work
             if self._passes(setting, values) and step.differs(values):
                 varying.append(setting)
+                work_per_job += values.work - before
+        tries = max(step.record.items.rows, min(step.count, _FIRST_JOBS))
+        try:
+            self._budget.expect(tries * (work_per_job - limits.WORK_EARNED_PER_ROW))
+        except TooLarge as mistake:
+            self._fail(mistake.at(*step.line_of("queue")))
+            return
         for finding in advice.about_step(step):
             self.add(finding, finding.message)
         for proc in self._sample(step):
@@ -47,6 +66,12 @@ class Checker:
             self._budget.left += limits.WORK_EARNED_PER_ROW
             values = _Advised(self, step, proc)
             varying = [setting for setting in varying if self._passes(setting, values)]
+
+    def _further_checks(self, step: Step) -> Iterator[Setting]:
+        yield Setting((), (), self._other_commands)
+        items = step.record.items
+        if not items.literal and any("$" in "".join(column) for column in items.columns):
+            yield Setting((), (), lambda values, *_: _expand_row(values))
 
     def _sample(self, step: Step) -> Iterator[int]:
         first_jobs = min(step.count, _FIRST_JOBS if self._sampled < _FIRST_JOBS_IN_ALL else 1)
@@ -57,7 +82,7 @@ class Checker:
         yield end - 1
 
     def _passes(self, setting: Setting, values: "_Advised") -> bool:
-        if self._budget.left < 0 and self.failed:
+        if self._given_up:
             return False
         before = values.work
         try:
@@ -66,12 +91,14 @@ class Checker:
             finally:
                 self._budget.spend(values.work - before)
         except Mistake as mistake:
-            self.add(values.of_step.finding(mistake, values))
-            self.failed = True
-            if isinstance(mistake, TooLarge):
-                self._budget.left = -1
+            self._fail(values.of_step.finding(mistake, values))
             return False
         return True
+
+    def _fail(self, finding: Finding) -> None:
+        self.add(finding)
+        self.failed = True
+        self._given_up |= finding.code == "too-large"
 
     def _other_commands(self, values: Values, *_: object) -> None:
         """The commands that set nothing: those with no effect, and the refused."""
@@ -94,6 +121,12 @@ class Checker:
                 values.advise("note", "no-effect", f"{name} has no effect here. {command.text}")
 
 
+def _expand_row(values: Values) -> None:
+    values.command = ""
+    for name in values.context.columns:
+        values.value(name)
+
+
 class _Advised(Values):
     """Values that pass on what is doubtful."""
 
@@ -104,10 +137,13 @@ class _Advised(Values):
 
     def get(self, command: str) -> str:
         text = super().get(command)
-        self.work += len(text) >> 6
+        self.work += len(text) >> (6 if command in _PLAIN_TEXT else 1)
         return text
 
     def advise(self, level: Literal["error", "warning", "note"], code: str, message: str) -> None:
+        command = commands.SPELLINGS.get(self.command)
+        if command and command.own and self.command in self._checker.mentions:
+            return  # a description from HTCondor may have a macro of this name
         file, line = self.of_step.line_of(self.command)
         self._checker.add(Finding(level, code, line, message, file), self.command)
 

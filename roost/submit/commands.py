@@ -146,7 +146,8 @@ _HONOURED = (
 
 _NO_EFFECT = (
     Command("log", "no effect", "A job's events are on its page and in the API.", ("UserLog",)),
-    *_no_effect("log_xml dagman_log job_ad_information_attrs ulog_execute_attrs submit_event_notes "
+    *_no_effect("log_xml", "A job's events are on its page and in the API.", to.boolean),
+    *_no_effect("dagman_log job_ad_information_attrs ulog_execute_attrs submit_event_notes "
                 "submit_event_notes_attrs submit_event_user_notes",
                 "A job's events are on its page and in the API."),
     *_no_effect("stream_output stream_error", "Output and errors can always be read live.",
@@ -172,7 +173,8 @@ _NO_EFFECT = (
     *_no_effect("accounting_group_user", "A job counts for the user who submits it."),
     *_no_effect("notify_user email_attributes", "Roost sends no mail."),
     *_no_effect("image_size", "Use request_memory.", to.kilobytes),
-    *_no_effect("coresize stack_size", "The machine's limits apply; a script can call ulimit."),
+    *_no_effect("coresize stack_size", "The machine's limits apply; a script can call ulimit.",
+                to.integer),
     *_no_effect("job_machine_attrs job_machine_attrs_history_length match_list_length",
                 "The job's page shows the machine of each attempt."),
     *_no_effect("manifest manifest_dir starter_debug starter_log",
@@ -239,7 +241,7 @@ _REFUSED = (
 
 COMMANDS = (*_HONOURED, *_NO_EFFECT, *_REFUSED)
 
-# By lower-cased name or alias. Where a description has several spellings, the earlier one here wins.
+# By lower-cased name or alias. Of several spellings in a description, the earlier one here wins.
 SPELLINGS = {
     spelling.lower(): command
     for command in COMMANDS

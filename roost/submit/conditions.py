@@ -2,7 +2,8 @@
 
 import operator
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from .findings import Mistake, shown
 from .macros import Scope
@@ -12,17 +13,23 @@ VERSION = (25, 7, 2)
 
 _KEYWORD = re.compile(r"(if|elif|else\s+if|else|endif)(?:\s+(.*))?", re.I)
 _DEFINED = re.compile(r"defined(?:\s+(\S*))?", re.I)
-_VERSION = re.compile(r"version\s+([<>=!]=|[<>])\s*(\d{1,6}(?:\.\d{1,6}){1,2})", re.I)
+_VERSION = re.compile(
+    r"version(?:\s+|(?=\S+\s))([<>=!]=|[<>=])\s*(\d{1,6}(?:\.\d{1,6}){1,2})", re.I
+)
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?")
 _WORDS = dict.fromkeys(("true", "yes", "t"), True) | dict.fromkeys(("false", "no", "f"), False)
 _COMPARISONS = {
-    **{"==": operator.eq, "!=": operator.ne, "<": operator.lt},
-    **{"<=": operator.le, ">": operator.gt, ">=": operator.ge},
+    "==": operator.eq,
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
 }
 
 
-@dataclass
-class _Branch:
+class _Branch(Struct):
     line: int
     active: bool
     settled: bool  # no later arm may run

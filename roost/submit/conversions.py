@@ -10,7 +10,7 @@ from .macro_functions import number
 
 KB, MB = 1024, 1024**2
 
-_SIZE = re.compile(r"(?=\.?\d)(\d{0,15})(?:\.(\d*))?\s*(?:([KMGT])(?:i?B)?)?", re.I | re.A)
+_SIZE = re.compile(r"\+?(?=\.?\d)(\d{0,15})(?:\.(\d*))?\s*(?:([KMGT])(?:i?B)?)?", re.I | re.A)
 _LIMIT = re.compile(r"[a-z_]\w*(?:\.\w+)?(?::\d+(?:\.\d+)?)?", re.A)
 # Numbers as Linux has them, whatever system reads the description.
 _SIGNALS = (

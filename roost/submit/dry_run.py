@@ -10,6 +10,7 @@ from .files import FileView
 from .findings import DescriptionError, Mistake, shown
 from .job import Job
 from .planning import Plan
+from .resources import DEFAULT_MEMORY_MB
 
 _REQUESTS = {
     "request_cpus": "RequestCpus",
@@ -17,6 +18,11 @@ _REQUESTS = {
     "request_memory_mb": "RequestMemory",
     "request_disk_kb": "RequestDisk",
 }
+# What the queue would add, for requests such as `1024 * (NumJobStarts + 1)`.
+_NEW_JOB = classad.Ad(
+    dict.fromkeys(("NumJobStarts", "NumJobCompletions", "NumRestarts", "NumSystemHolds"), 0)
+    | {"RequestMemory": DEFAULT_MEMORY_MB}
+)
 
 
 def dry_run(plan: Plan, files: FileView) -> list[dict[str, Any]]:
@@ -43,7 +49,8 @@ def _missing(job: Job, files: FileView) -> Iterator[tuple[str, Mistake]]:
 
 
 def describe(job: Job) -> dict[str, Any]:
-    ad = classad.Ad.from_text(job.ad)
+    ad = classad.Ad.from_text(job.ad, parent=_NEW_JOB)
+    ad["JobStatus"] = 5 if job.hold else 1
 
     def value(name: str) -> Any:
         return classad.to_json(ad.evaluate(name))

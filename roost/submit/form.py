@@ -25,7 +25,7 @@ class Form(Struct, kw_only=True):
     """Give at most one of `each_file` and `table`; `count` then repeats each of their jobs."""
 
     program: str = ""
-    # Typed as in a shell. $(Process) is the job's number, $(file) its file, $(name) a column's cell.
+    # Typed as in a shell. $(Process) is the job's number, $(file) its file, $(name) a cell.
     arguments: str = ""
     cpus: int = 1
     memory: str = ""  # 2GB; a bare number is in MB
@@ -134,7 +134,7 @@ class _Writer:
             words = part.split()
             for pattern in words if all("*" in word for word in words) else [part]:
                 # `matching` has no way to quote a space.
-                yield _plain(re.sub(r"\s", "[!!-~]", pattern))
+                yield _plain(re.sub(r"\s", "[[:space:]]", pattern))
 
     def _table(self) -> str:
         from . import tables
@@ -188,7 +188,9 @@ class _Writer:
         if key in PREDEFINED or (function and function.isupper()):
             return match[0]
         known = ", ".join(f"$({each})" for each in [*list(self._variables)[:20], "Process"])
-        raise Mistake("undefined-macro", f"{shown(match[0])} is not known. Use {known}.")
+        raise Mistake(
+            "undefined-macro", f"{shown(match[0])} is not known. Use {known}, or $(DOLLAR) for a $."
+        )
 
 
 def _count(command: str, value: int) -> Iterator[str]:
@@ -216,7 +218,7 @@ def _words(text: str) -> list[str]:
 
 def _plain(text: str) -> str:
     """Text that stays on its line and expands to itself."""
-    line = re.sub(r"\s*[\r\n]\s*", " ", text)
+    line = re.sub(r"[\r\n]+", " ", text)
     line = re.sub(r"\$(?=\w*\()", "$(DOLLAR)", line)
     return line + "$()" if line.endswith("\\") else line
 

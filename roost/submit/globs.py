@@ -9,6 +9,15 @@ from .files import FileView
 from .limits import Budget
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
+_CLASSES = {
+    "[^": "[!",
+    "[:digit:]": "0-9",
+    "[:lower:]": "a-z",
+    "[:upper:]": "A-Z",
+    "[:alpha:]": "A-Za-z",
+    "[:alnum:]": "A-Za-z0-9",
+    "[:space:]": " \t",
+}
 
 
 def find(
@@ -43,7 +52,9 @@ def _children(
 ) -> Iterator[str]:
     if len(part) > 1024:
         return
-    wanted = re.compile(fnmatch.translate(part.replace("[^", "[!")), re.I if any_case else 0)
+    for posix, plain in _CLASSES.items():
+        part = part.replace(posix, plain)
+    wanted = re.compile(fnmatch.translate(part), re.I if any_case else 0)
     for directory in directories:
         if files.kind(paths.normalise(directory)) == "directory":
             names = files.names(paths.normalise(directory))

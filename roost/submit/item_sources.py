@@ -132,5 +132,8 @@ class Sources:
                 fate = "is left out" if exact else "is taken, as nothing matches exactly"
                 message = f"{shown(others[0])} matches only in another letter case, and {fate}."
                 self._warn("letter-case", message)
+            for name in exact or loose:
+                if not name.isascii() and name.encode(errors="replace").decode() != name:
+                    raise Mistake("encoding", f"The name {shown(name)} is not UTF-8. Rename it.")
             known[key] = exact or loose
         return known[key]

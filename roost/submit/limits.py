@@ -9,6 +9,8 @@ INCLUDE_DEPTH = 20
 INCLUDES = 1000
 VALUE_LENGTH = MB
 MACRO_DEPTH = 50
+STATEMENTS = 200_000
+MACROS = 10_000
 QUEUE_STATEMENTS = 20_000
 JOBS = 10_000_000
 ITEMS = 1_000_000
@@ -19,7 +21,7 @@ FINDINGS = 100
 # Work is counted in macro references; 256 characters of text count as one more.
 WORK_PER_JOB = 50_000
 WORK_PER_DESCRIPTION = 2_000_000
-WORK_EARNED_PER_ROW = 200
+WORK_EARNED_PER_ROW = 400
 
 
 class TooLarge(Mistake):
@@ -34,8 +36,11 @@ class Budget:
         self.left = WORK_PER_DESCRIPTION
 
     def spend(self, work: int) -> None:
+        self.expect(work)
         self.left -= work
-        if self.left < 0:
+
+    def expect(self, work: int) -> None:
+        if work > self.left:
             raise TooLarge(
                 "This description takes too much work to expand. "
                 "Use fewer macros, patterns or queue statements, or split it."

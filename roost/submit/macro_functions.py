@@ -81,8 +81,8 @@ def _printf(layout: str, value: int | float | str, conversions: str) -> str:
     if not match or match[4] not in conversions:
         raise _Unusable(f"{shown(layout)} is not a format with one %{conversions[0]} in it.")
     before, flags, width, conversion, after = match.groups()
-    if isinstance(value, int) and conversion in "uoxX":
-        value %= 2**64
+    if isinstance(value, int) and value < 0 and conversion in "uoxX":
+        value %= 2**32
     text = f"%{flags}{width}{conversion}" % value
     if conversion == "o":
         text = text.replace("0o", "0")
@@ -134,6 +134,7 @@ def _list(scope: "Scope", name: str) -> list[str] | None:
 
 def _choice(scope: "Scope", arguments: str) -> str:
     position, *items = split_outside_parentheses(arguments, ",")
+    items = [each for each in items if each.strip()]
     index = int(_number(scope, position))
     named = _list(scope, _plain(items[0])) if len(items) == 1 else None
     if len(items) < 2 and named is None:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from . import macro_functions
 from .findings import Mistake
-from .limits import MACRO_DEPTH, MB, VALUE_LENGTH, WORK_PER_JOB, TooLarge
+from .limits import MACRO_DEPTH, MACROS, MB, VALUE_LENGTH, WORK_PER_JOB, TooLarge
 from .templates import NAME, Call, Indirect, Reference, parse
 
 _TOO_LONG = f"A value may hold at most {VALUE_LENGTH // MB} MB of text, its macros expanded."
@@ -35,6 +35,8 @@ class Macros:
             text = self._without_self(key, text)
         if len(text) > VALUE_LENGTH:
             raise TooLarge(_TOO_LONG)
+        if len(self.texts) >= MACROS and key not in self.texts:
+            raise TooLarge(f"At most {MACROS:,} different macros and commands may be defined.")
         self.texts[key] = text
         self.definitions[key] = Definition(name, text, file, line)
         return self.definitions[key]

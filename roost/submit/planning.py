@@ -5,14 +5,14 @@ import os
 import platform
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from . import advice, limits, queues
 from .checking import Checker
 from .files import FileView
-from .findings import DescriptionError, Finding, Mistake, shown
+from .findings import DescriptionError, Finding, Mistake
 from .item_sources import Sources
 from .job import Job
 from .limits import TooLarge
@@ -29,8 +29,7 @@ COMMAND_LINE = "command line"
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.I)
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     source: Source  # with the answers that were recorded
     steps: list[Step]
     # Errors here are what HTCondor accepts but Roost must not queue.
@@ -169,8 +168,7 @@ class _DescriptionReader(Reader):
     def _add_step(self, per_row: int, items: Items) -> None:
         first, self._jobs = self._jobs, self._jobs + per_row * items.rows
         if self._jobs > limits.JOBS:
-            asked = shown(f"{self._jobs:,}")
-            raise TooLarge(f"A batch may have at most {limits.JOBS:,} jobs, not {asked}. Split it.")
+            raise TooLarge(f"A batch may have at most {limits.JOBS:,} jobs. Split this one.")
         self._since_queue.clear()
         if self._jobs == first:
             return

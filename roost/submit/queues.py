@@ -17,7 +17,7 @@ _KEYWORD = re.compile(r"(?<![^\s,])(in|from|matching)(?![^\s(\[])", re.I)
 _VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
 _KIND = re.compile(r"(files|dirs|any)(?![^\s(\[])", re.I)
 _TABLE = re.compile(r"table(?:\(([^()]*)\)\s*|\s+|(?=\[))(?=\S)", re.I)
-_SLICE = re.compile(r"\[([-+:\d\s]+)\](?![^\s(])|\[([-+\d]*:[-+:\d]*)\]")
+_SLICE = re.compile(r"\[([-+:\d\s]*)\](?![^\s(])")
 _FIELD_SEPARATOR = re.compile(r"[ \t]*,[ \t]*|[ \t]+")
 _UNIT_SEPARATOR = "\x1f"
 
@@ -45,7 +45,7 @@ def parse(text: str, following: Iterator[Line]) -> Statement:
         word, options, rest = "table", match[1] or "", rest[match.end() :]
     selection = slice(None)
     if match := _SLICE.match(rest):
-        selection, rest = _slice(match[1] or match[2]), rest[match.end() :].strip()
+        selection, rest = _slice(match[1]), rest[match.end() :].strip()
     if not rest:
         raise Mistake("queue", f'Nothing follows "{keyword[1]}". Give the items, or a file.')
     statement = Statement(per_row, word, names, options, selection)
@@ -102,7 +102,7 @@ def _enclosed(first: str, following: Iterator[Line]) -> list[str]:
 
 
 def words(lines: list[str]) -> list[str]:
-    return [word for line in lines for word in re.findall(r"[^, \t]+", line)]
+    return [word for line in lines for word in re.findall(r"[^, \t\n]+", line)]
 
 
 def split_rows(rows: list[str], names: tuple[str, ...], *, literal: bool = False) -> Items:

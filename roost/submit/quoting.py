@@ -67,7 +67,7 @@ def split_environment(text: str) -> dict[str, str]:
     if text.startswith('"'):
         entries = _split_new(text)
     else:
-        separator = "|" if text.startswith("|") else ";"
+        separator = text[0] if text.startswith(("|", "^")) else ";"
         entries = [each.lstrip() for each in text.replace("\n", separator).split(separator)]
     variables = {}
     for entry in filter(None, entries):
@@ -96,7 +96,7 @@ def split_remaps(text: str) -> tuple[dict[str, str], list[str]]:
             for side in _REMAP_SIGN.split(entry, 1)
         ]
         if len(sides) == 2 and all(sides):
-            remaps.setdefault(sides[0], sides[1])
+            remaps[sides[0]] = sides[1]
         else:
             others.append(entry.strip())
     return remaps, others

@@ -15,6 +15,7 @@ _ASSIGNMENT = re.compile(r"([+-]?[A-Za-z0-9_./]+)\s*(@?)=(.*)")
 _INCLUDE = re.compile(
     r"@?include(\s+ifexists?)?(\s+command)?(?:\s+into\s+((?:\w:[/\\])?[^\s:]+))?\s*:(.*)", re.I
 )
+_UNREADABLE = re.compile(f"[{UNDECODABLE}\0\ud800-\udfff]")
 _MESSAGE = re.compile(r"(error|warning)\s*:(.*)", re.I)
 
 
@@ -29,7 +30,7 @@ class Reader(ABC):
         self.file = ""
         self.line: int | None = None
         self._open_files: list[Conditionals] = []
-        self._size = self._includes = 0
+        self._size = self._includes = self._statements_read = 0
 
     @abstractmethod
     def file_text(self, path: str) -> str | None:
@@ -89,6 +90,9 @@ class Reader(ABC):
             )
 
     def _take(self, line: Line, following: Iterator[Line], conditionals: Conditionals) -> None:
+        self._statements_read += 1
+        if self._statements_read > limits.STATEMENTS:
+            raise TooLarge(f"At most {limits.STATEMENTS:,} statements are read. Split the file.")
         if conditionals.take(line.text, line.number):
             return
         assignment = _ASSIGNMENT.fullmatch(line.text)
@@ -147,5 +151,5 @@ def _block(tag: str, following: Iterator[Line]) -> str:
 
 
 def check_readable(text: str) -> None:
-    if UNDECODABLE in text or "\0" in text:
+    if _UNREADABLE.search(text):
         raise Mistake("encoding", f"{shown(text)} is not UTF-8 text. Save the file as UTF-8.")

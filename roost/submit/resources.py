@@ -1,7 +1,7 @@
 """A job's requests: cores, memory, disk and GPUs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from roost import classad
@@ -18,6 +18,8 @@ MEMORY_COMMANDS = (
 DISK_COMMANDS = ("request_disk", "retry_request_disk")
 DEFAULT_MEMORY_MB = 128
 _MOST_RETRY_SIZES = 100
+# A word that is not spelt like an attribute of a job or a machine.
+_PLAIN_WORD = re.compile(r"(?!(?:total|request)|(?:cpus|memory|disk|gpus)$)[a-z_]+")
 _GPU_BOUNDS = (
     ("gpus_minimum_capability", "Capability", ">=", to.expression),
     ("gpus_maximum_capability", "Capability", "<=", to.expression),
@@ -32,7 +34,7 @@ def _request(values: Values, command: str) -> str:
     return "" if text.lower() == "undefined" else text
 
 
-def amount_problem(text: str) -> str | None:
+def amount_problem(text: str, macros: Container[str] = ()) -> str | None:
     """Why no machine could ever grant a request with this expression."""
     if text.isdecimal():
         return None
@@ -40,13 +42,15 @@ def amount_problem(text: str) -> str | None:
     value = parsed.evaluate()
     if isinstance(value, int | float):
         return f"{shown(text)} is below zero." if value < 0 else None
+    if _PLAIN_WORD.fullmatch(text) and f"my.{text}" not in macros:
+        return f"{shown(text)} is not a number. For a macro's value, write $({text[:60]})."
     if parsed.references.all:
         return None
     return f"{shown(text)} is not a number. Write one, without quotes."
 
 
 def _amount(values: Values, text: str) -> str:
-    if problem := amount_problem(text):
+    if problem := amount_problem(text, values.texts):
         values.advise("error", "bad-value", problem)
     return text
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from roost import classad
+
 from . import conversions as to
 from . import paths, quoting, resources
 from .commands import COMMANDS, CUSTOM_REQUEST, Command
@@ -23,6 +25,7 @@ _OTHER_UNIVERSES = {
     "grid": "Run agents on the other system's machines",
     "vm": "Run an agent inside the virtual machine",
 }
+_UNIVERSE_NEEDS = {"docker_image", "container_image", "grid_resource", "vm_type", "machine_count"}
 # The portal keeps these itself.
 RESERVED = frozenset(
     (
@@ -86,9 +89,12 @@ def _environment(values: Values, fields: Fields, ad: AdText) -> None:
     fields["environment"] = imported | quoting.split_environment(values.get("environment"))
 
 
+def _path(text: str) -> str | None:
+    return None if text in ("", "/dev/null", "NUL", "nul") else text
+
+
 def _stream(command: str, attribute: str, values: Values, fields: Fields, ad: AdText) -> None:
-    path = values.get(command)
-    if path and path != "/dev/null" and path.upper() != "NUL":
+    if path := _path(values.get(command)):
         fields[command] = path
         ad[attribute] = to.string(path)
 
@@ -106,6 +112,8 @@ def _universe(values: Values, fields: Fields, ad: AdText) -> None:
     name = values.get("universe").lower() or "vanilla"
     if name in _OTHER_UNIVERSES:
         message = f"The {name} universe is not supported. {_OTHER_UNIVERSES[name]}."
+        if not values.context.texts.keys() & _UNIVERSE_NEEDS:
+            raise Mistake("refused-command", message)  # even for a dry run, as in HTCondor
         values.advise("error", "refused-command", message)
     elif name not in _UNIVERSES and name not in _UNIVERSES.values():
         raise Mistake("bad-value", f"{shown(name)} is not one of {', '.join(_UNIVERSES)}.")
@@ -137,7 +145,8 @@ def _transfer_mode(values: Values, fields: Fields, ad: AdText) -> None:
     should = to.one_of("YES", "NO", "IF_NEEDED")({"TRUE": "YES", "FALSE": "NO"}.get(should, should))
     if should == "NO":
         for command in ("transfer_input_files", "transfer_output_files", "when_to_transfer_output"):
-            if values.get(command).upper() not in ("", "NEVER", '""'):
+            text = values.get(command).upper()
+            if text not in ("", "NEVER") and (text, command) != ('""', "transfer_input_files"):
                 message = 'It contradicts "should_transfer_files = NO". Remove one of the two.'
                 raise Mistake("contradiction", message)
     if should == "IF_NEEDED" and when == "ON_EXIT_OR_EVICT":
@@ -146,14 +155,16 @@ def _transfer_mode(values: Values, fields: Fields, ad: AdText) -> None:
     ad["ShouldTransferFiles"] = to.string(should)
 
 
-def _file_list(command: str, values: Values, fields: Fields, ad: AdText) -> None:
+def _file_list(command: str, attribute: str, values: Values, fields: Fields, ad: AdText) -> None:
     if text := values.get(command):
         fields[command] = quoting.split_files(text)
+        ad[attribute] = to.string(",".join(fields[command]))
 
 
 def _remaps(values: Values, fields: Fields, ad: AdText) -> None:
-    remaps, others = quoting.split_remaps(values.get("transfer_output_remaps"))
-    fields["transfer_output_remaps"] = remaps
+    text = values.get("transfer_output_remaps")
+    fields["transfer_output_remaps"], others = quoting.split_remaps(text)
+    ad["TransferOutputRemaps"] = to.string(quoting.unquote(text))
     if others:
         message = f'{shown(others[0])} is ignored. Write "name = new name; other = new name".'
         values.advise("warning", "bad-value", message)
@@ -174,42 +185,65 @@ def _max_materialize(values: Values, fields: Fields, ad: AdText) -> None:
 
 def _converted(command: Command, values: Values, fields: Fields, ad: AdText) -> None:
     assert command.convert
-    if text := values.get(command.name):
-        ad[command.attribute] = command.convert(text)
+    text = values.get(command.name)
+    try:
+        if text:
+            ad[command.attribute] = command.convert(text)
+    except Mistake as mistake:
+        if not command.own:
+            raise
+        # To HTCondor this is a macro, with any value.
+        values.advise("error", mistake.code, f"{command.name}: {mistake}")
 
 
 def _custom(macro: str, attribute: str, values: Values, fields: Fields, ad: AdText) -> None:
     text = values.get(macro)
     ad[attribute] = to.expression(text or ("undefined" if macro.startswith("my.") else "0"))
+    if attribute == "RequestCpus":
+        fields["requests_cpus"] = True
+    elif attribute in _FIELDS and isinstance(value := classad.evaluate(ad[attribute]), str):
+        name, convert = _FIELDS[attribute]
+        fields[name] = convert(value)
+    elif macro in ("my.singularityimage", "my.containerimage", "my.dockerimage"):
+        values.advise("warning", "no-effect", f"This is a plain attribute here. {_NO_CONTAINERS}.")
 
 
-def _each(apply: Callable[..., None], *commands: str) -> list[Setting]:
-    return [Setting((command,), (), partial(apply, command)) for command in commands]
+def _each(apply: Callable[..., None], attributes: dict[str, str]) -> list[Setting]:
+    return [
+        Setting((command,), (name,), partial(apply, command, name))
+        for command, name in attributes.items()
+    ]
 
+
+_STREAMS = {"input": "In", "output": "Out", "error": "Err", "log": "UserLog"}
+_FILE_LISTS = {
+    "transfer_input_files": "TransferInput",
+    "transfer_output_files": "TransferOutput",
+    "transfer_checkpoint_files": "TransferCheckpoint",
+}
+# A +Name of one of these acts like its command; `+TransferOutput = ""` is a common idiom.
+_FIELDS: dict[str, tuple[str, Callable[[str], object]]] = {
+    **{name: (command, _path) for command, name in _STREAMS.items()},
+    **{name: (command, quoting.split_files) for command, name in _FILE_LISTS.items()},
+    "TransferOutputRemaps": ("transfer_output_remaps", lambda text: quoting.split_remaps(text)[0]),
+}
 
 SETTINGS = (
     Setting((), ("Cmd",), _program),
     Setting(("arguments", "shell"), ("Arguments",), _arguments),
     Setting(("environment", "getenv"), (), _environment),
-    *(
-        Setting((command,), (name,), partial(_stream, command, name))
-        for command, name in {
-            "input": "In",
-            "output": "Out",
-            "error": "Err",
-            "log": "UserLog",
-        }.items()
-    ),
+    *_each(_stream, _STREAMS),
     Setting((), ("Iwd",), _initialdir),
     Setting(("universe",), ("JobUniverse",), _universe),
     Setting(("batch_name",), ("JobBatchName",), _batch_name),
-    *_each(_flag, "hold", "preserve_relative_paths", "transfer_new_folders"),
+    *(
+        Setting((command,), (), partial(_flag, command))
+        for command in ("hold", "preserve_relative_paths", "transfer_new_folders")
+    ),
     Setting(("transfer_input",), (), _transfer_input),
     Setting((), ("ShouldTransferFiles", "WhenToTransferOutput"), _transfer_mode),
-    *_each(
-        _file_list, "transfer_input_files", "transfer_output_files", "transfer_checkpoint_files"
-    ),
-    Setting(("transfer_output_remaps",), (), _remaps),
+    *_each(_file_list, _FILE_LISTS),
+    Setting(("transfer_output_remaps",), ("TransferOutputRemaps",), _remaps),
     Setting(("max_retries", "retry_until", "success_exit_code"), ("JobMaxRetries",), _retries),
     Setting(("max_materialize",), ("JobMaterializeLimit",), _max_materialize),
     Setting(("request_cpus",), ("RequestCpus",), resources.cpus),

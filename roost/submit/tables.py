@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from .findings import Mistake, shown
@@ -16,6 +17,10 @@ _SEPARATORS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|"}
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:[. \u00a0\u202f]\d{3})+),\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d+)?")
+_GROUPED = re.compile(
+    r"[-+]?[1-9]\d{0,2}(?:(?:[ '\u00a0\u202f]\d{3})+|(?:,\d{3})+\.\d+|(?:,\d{3}){2,})"
+)
+_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|average|mean):?", re.I)
 _FORMULA_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Err:\d{3}")
 _INVISIBLE = re.compile(r"[\u200b\ufeff]")
 
@@ -72,11 +77,14 @@ def read_table(data: bytes, name: str, options: Options) -> Table:
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             from .workbooks import sheet_rows
 
-            rows = _filled(sheet_rows(data, options.sheet, warnings))
+            rows = _from_header(_filled(sheet_rows(data, options.sheet, warnings)), warnings)
         else:
             text, separator = _text_and_separator(data, options)
-            rows = _filled(_text_rows(text, separator))
-        rows = _from_header(rows, warnings)
+            rows = _from_header(_filled(_text_rows(text, separator)), warnings)
+            if len(rows[0][1]) == 1 and not options.separator and separator != ",":
+                # With one column, what looked like the separator may be text in its cells.
+                ragged = any(len(cells) > 1 for _, cells in rows)
+                rows = _filled(_text_rows(text, ",")) if ragged else rows
         table = _columns(rows, warnings)
         numbers = [number for number, _ in rows[1:]]
         for heading, column in zip(table.names, table.columns, strict=True):
@@ -117,7 +125,7 @@ def _text_rows(text: str, separator: str) -> Iterator[Row]:
     lines = io.StringIO(text.rstrip("\x1a"), newline=None)
     if separator != "\t":
         # The csv module would refuse a typed space between a closing quote and the separator.
-        padding = re.compile(rf'("(?:[^"]|"")*+") *+(?=[{separator}\n]|\Z)')
+        padding = re.compile(rf'("(?:[^"]|"")*+"?)(?: ++(?=[{separator}\n]|\Z))?')
         lines = io.StringIO(padding.sub(r"\1", lines.read()) if '" ' in text else lines.read())
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     number = 1
@@ -181,8 +189,8 @@ def _columns(rows: list[Row], warnings: list[str]) -> Table:
         if len(cells) > len(header):
             raise Mistake(
                 "table",
-                f"Row {number} has {len(cells)} cells, but the header has {len(header)}. Give each "
-                f"column a name, and put double quotes around a cell that holds the separator.",
+                f"Row {number} has {len(cells)} cells, but the header has {len(header)}. Name each "
+                f"column in one row, and put double quotes around a cell that holds the separator.",
             )
         if len(header) > 1 and cells == header:
             raise Mistake("table", f"Row {number} repeats the header. Remove it.")
@@ -202,16 +210,22 @@ def _columns(rows: list[Row], warnings: list[str]) -> Table:
             warnings.append(f"Column {position + 1} has no name, so it is left out.")
     if not seen:
         raise Mistake("table", "Its header names no column. Use letters and digits.")
-    _doubt_empty_cells(table, body)
+    warnings += islice(_doubts(table, body), 3)
     return table
 
 
-def _doubt_empty_cells(table: Table, body: list[Row]) -> None:
+def _doubts(table: Table, body: list[Row]) -> Iterator[str]:
+    for number, cells in body[1:][-1:]:
+        if _TOTAL.fullmatch(cells[0]) and any(map(_NUMBER.fullmatch, cells)):
+            yield f"Row {number} looks like a total, yet makes a job. Remove it if it is one."
     for name, column in zip(table.names, table.columns, strict=True):
         if "" in column and any(column):
-            number = body[column.index("")][0]
-            table.warnings.append(f"Row {number} has no {name}; it still makes a job.")
-            return
+            yield f"Row {body[column.index('')][0]} has no {name}, yet makes a job."
+        for cell in islice(filter(_GROUPED.fullmatch, column), 1):
+            yield (
+                f"Row {body[column.index(cell)][0]} has {name} = {shown(cell)}, and jobs get that "
+                f"text. For a plain number, save the table without thousands separators."
+            )
 
 
 def _mend_decimals(

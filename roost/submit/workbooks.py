@@ -20,7 +20,7 @@ _PADDED = re.compile(r"(0+)(?:\.(0+))?")
 
 
 def sheet_rows(data: bytes, sheet: str, warnings: list[str]) -> list[tuple[int, list[str]]]:
-    """The numbered rows of the named sheet, or of the first that holds something."""
+    """The numbered rows of the named sheet, or of the first that holds a table."""
     try:
         with python_warnings.catch_warnings(action="ignore"):  # about styles that it cannot keep
             _check_size(data)
@@ -51,7 +51,7 @@ def _open(data: bytes, *, values: bool) -> closing[Any]:
 def _rows(data: bytes, name: str, warnings: list[str]) -> list[tuple[int, list[str]]]:
     with _open(data, values=True) as book:
         sheet = _choose(book.worksheets, name, warnings)
-        rows, blanks = [], set()
+        rows, blanks = [], set[str]()
         for number, cells in _cells(sheet):
             rows.append((number, [_text(cell) for cell in cells]))
             # Cells that exist but have no value; a formula that gave "" has the type "str".
@@ -70,17 +70,21 @@ def _choose(sheets: list[Any], name: str, warnings: list[str]) -> Any:
         titles = shown(", ".join(sheet.title for sheet in sheets))
         raise Mistake("table", f"It has no sheet {shown(name)}, only {titles}.")
     visible = (sheet for sheet in sheets if sheet.sheet_state == "visible")
-    filled = list(islice(filter(_holds_something, visible), 2))
+    widths = [(_width(sheet), sheet) for sheet in islice(visible, 20)]
+    # A cover sheet has lines of text, but no columns.
+    filled = [sheet for width, sheet in sorted(widths, key=lambda each: each[0] < 2) if width]
     if len(filled) > 1:
         warnings.append(
-            f"Its first sheet, {shown(filled[0].title)}, is used. "
+            f"Its sheet {shown(filled[0].title)} is used. "
             f'For another, write "from table(sheet={filled[1].title})".'
         )
     return (filled or sheets)[0]
 
 
-def _holds_something(sheet: Any) -> bool:
-    return any(cell.value is not None for _, cells in _cells(sheet) for cell in cells)
+def _width(sheet: Any) -> int:
+    """The most values in one of a sheet's first rows."""
+    rows = islice(_cells(sheet), 50)
+    return max((sum(cell.value is not None for cell in cells) for _, cells in rows), default=0)
 
 
 def _cells(sheet: Any) -> Iterator[tuple[int, Any]]:

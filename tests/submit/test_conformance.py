@@ -1,4 +1,8 @@
-"""Descriptions written by a model, each with the jobs that HTCondor's condor_submit made of it."""
+"""Model-written descriptions, each with what HTCondor's `condor_submit -dry-run` made of it.
+
+submit.jsonl holds everyday ones. edge_cases.jsonl holds corners of the language as 25.7.2 answered
+them, less those where Roost differs: docs/descriptions.md lists the kinds.
+"""
 
 import json
 from pathlib import Path
@@ -14,8 +18,8 @@ from roost.submit.views import DiskView
 
 CASES = [
     json.loads(line)
-    for path in sorted(Path(__file__).parent.glob("*.jsonl"))
-    for line in path.read_text(encoding="utf-8").split("\n")
+    for name in ("submit.jsonl", "edge_cases.jsonl")
+    for line in Path(__file__).with_name(name).read_text(encoding="utf-8").split("\n")
     if line
 ]
 # HTCondor refuses these; Roost takes their evident meaning.
@@ -49,13 +53,13 @@ def test_makes_the_jobs_that_htcondor_makes_and_again_once_stored(case, tmp_path
     assert [describe(job) for job in jobs] == case["jobs"]
 
 
-@cases(lambda case: "refused" in case and case["about"] not in ACCEPTED_HERE)
+@cases(lambda case: "refused" in case and case.get("about") not in ACCEPTED_HERE)
 def test_refuses_what_htcondor_refuses_and_names_a_line(case, tmp_path):
     with pytest.raises(DescriptionError) as refusal:
         dry_run(planned(case, tmp_path), DiskView(tmp_path))
     assert all(each.line for each in refusal.value.findings if each.level == "error")
 
 
-@cases(lambda case: case["about"] in ACCEPTED_HERE)
+@cases(lambda case: case.get("about") in ACCEPTED_HERE)
 def test_accepts_files_as_windows_saves_them(case, tmp_path):
     assert len(dry_run(planned(case, tmp_path), DiskView(tmp_path))) == 1
