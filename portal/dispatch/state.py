@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from portal.jobs import models, moves
 from portal.jobs.models import PROC_BITS, PROC_MASK, job_id
-from portal.matchmaking.filters import judge
+from portal.matchmaking.filters import machine_rank
 from portal.matchmaking.machines import Hold
 from portal.matchmaking.pool import Clock, Pool
 from portal.matchmaking.sizes import Request
@@ -115,7 +115,7 @@ class State:
             number = int(row.slot_name.partition("_")[2] or slot.free_number())
             since = now - max(0, wall - row.claimed.timestamp())
             hold = Hold(slot, number, size, row.devices or {}, waiter, proc, since, row.ahead)
-            hold.machine_rank = judge(waiter.terms.shape, slot, now, empty=True).machine_rank
+            hold.machine_rank = machine_rank(waiter.terms.shape, slot, now)
             job = batch.step_of(proc).definition.job(batch.id, proc)
             live = Live(row.pk, agent, batch, hold, row.number, past, row.claimed.timestamp(), job)
             if row.started:

@@ -10,7 +10,7 @@ from roost.reasons import Reason
 
 from . import advice
 from .advice import plural
-from .filters import is_true, judge
+from .filters import is_true, objection
 from .gates import closed_gate
 from .lanes import Lane, Waiter
 from .machines import Machine, Slot
@@ -48,7 +48,7 @@ class Explainer:
 
     def survey(self, shape: Shape) -> Survey:
         if shape not in self._surveys:
-            self._surveys[shape] = Survey(self.pool.machines.values(), shape)
+            self._surveys[shape] = Survey(self.pool.machines.values(), shape, self.clock.now)
         return self._surveys[shape]
 
     def fitting(self, shape: Shape, request: Request) -> list[Kind]:
@@ -106,14 +106,14 @@ class Explainer:
         machine, shape, now = slot.machine, waiter.terms.shape, self.clock.now
         if not machine.available:
             return Reason.OFFLINE, machine.absence or f"paused ({machine.advert.paused})"
-        if judge(shape, slot, now, empty=True).objection:
+        if objection(shape, slot, now, empty=True):
             refusal = shape.effort.run(lambda: _refusal(shape, slot))
             return refusal or (Reason.THROTTLED, "its expressions are slow")
         limit, advert = waiter.terms.max_per_machine, machine.advert
         if limit and waiter.batch.line.on_machine[machine.id] >= limit:
             return Reason.THROTTLED, f"max_jobs_per_machine allows {limit:g} of these jobs"
         sized = request.on(slot.ad()) or request
-        if not slot.fits(sized, shape) or judge(shape, slot, now).objection:
+        if not slot.fits(sized, shape) or objection(shape, slot, now):
             return Reason.BUSY, ""
         if machine.full:
             return Reason.THROTTLED, f"MAX_JOBS allows {advert.max_jobs} jobs at once"

@@ -2,42 +2,61 @@
 
 from collections.abc import Callable
 
-from roost.classad import Ad, Value
+from roost.classad import Value
 from roost.reasons import Reason
 
 from .machines import Slot
-from .shapes import Shape, Verdict
+from .shapes import Part, Shape
 from .sizes import number
 
-_MAX_VERDICTS = 5000
-_NOT_NOW = Verdict(Reason.THROTTLED)
+_MAX_ANSWERS = 10_000
 
 
 def is_true(value: Value) -> bool:
     return bool(number(value))
 
 
-def universe(shape: Shape, slot: Slot, ad: Ad) -> Reason | None:
+def answer(part: Part, shape: Shape, slot: Slot, now: float, empty: bool = False) -> float | None:
+    """Evaluated once for all slots that look alike to it. None while its owner has no ration."""
+    fixed, reads_use, volatile = slot.views.get(part.reads) or slot.view(part.reads)
+    in_use = reads_use and not empty
+    key: object = (fixed, *slot.use().values()) if in_use else fixed
+    if volatile or part.volatile:
+        key = (key, int(now))
+    found = part.answers.get(key)
+    if found is None:
+        found = shape.effort.run(lambda: part.evaluate(slot.ad(empty=not in_use)))
+        if found is not None:
+            if len(part.answers) >= _MAX_ANSWERS:
+                part.answers.clear()
+            part.answers[key] = found
+    return found
+
+
+def universe(shape: Shape, slot: Slot, now: float, empty: bool) -> Reason | None:
     return Reason.NEVER_FITS if shape.local and not slot.machine.runs_local_jobs else None
 
 
-def requirements(shape: Shape, slot: Slot, ad: Ad) -> Reason | None:
-    met = all(is_true(shape.ad.evaluate(name, ad)) for name in shape.conditions)
-    return None if met else Reason.NEVER_FITS
+def requirements(shape: Shape, slot: Slot, now: float, empty: bool) -> Reason | None:
+    for _, _, part in shape.clauses:
+        if not (met := answer(part, shape, slot, now, empty)):
+            return Reason.THROTTLED if met is None else Reason.NEVER_FITS
+    return None
 
 
-def trust(shape: Shape, slot: Slot, ad: Ad) -> Reason | None:
+def trust(shape: Shape, slot: Slot, now: float, empty: bool) -> Reason | None:
     machine = slot.machine
     trusted = machine.advert.runs_anyone or machine.owner == shape.owner
     return None if trusted else Reason.NOT_TRUSTED
 
 
-def start(shape: Shape, slot: Slot, ad: Ad) -> Reason | None:
-    willing = "start" not in ad or is_true(ad.evaluate("start", shape.ad))
-    return None if willing else Reason.MACHINE_POLICY
+def start(shape: Shape, slot: Slot, now: float, empty: bool) -> Reason | None:
+    if not slot.chooses or (willing := answer(shape.machine_start, shape, slot, now, empty)):
+        return None
+    return Reason.THROTTLED if willing is None else Reason.MACHINE_POLICY
 
 
-FILTERS: tuple[Callable[[Shape, Slot, Ad], Reason | None], ...] = (
+FILTERS: tuple[Callable[[Shape, Slot, float, bool], Reason | None], ...] = (
     universe,
     requirements,
     trust,
@@ -45,32 +64,19 @@ FILTERS: tuple[Callable[[Shape, Slot, Ad], Reason | None], ...] = (
 )
 
 
-def judge(shape: Shape, slot: Slot, now: float, empty: bool = False) -> Verdict:
-    """Evaluated once for all slots that look alike to the shape. Sizes are not its matter."""
-    view = slot.view(shape)
-    key: object = view.fixed
-    if view.reads_use and not empty:
-        key = (key, *slot.use().values())
-    if view.volatile or shape.volatile:
-        key = (key, int(now))
-    verdict = shape.verdicts.get(key)
-    if verdict is None:
-        if len(shape.verdicts) >= _MAX_VERDICTS:
-            shape.verdicts.clear()
-        ad = slot.ad(empty or not view.reads_use)
-        verdict = shape.effort.run(lambda: _evaluate(shape, slot, ad))
-        if verdict is None:
-            return _NOT_NOW
-        shape.verdicts[key] = verdict
-    return verdict
-
-
-def _evaluate(shape: Shape, slot: Slot, ad: Ad) -> Verdict:
+def objection(shape: Shape, slot: Slot, now: float, empty: bool = False) -> Reason | None:
+    """Of the slot as it is, or as it would be if `empty`. Sizes are not its matter."""
     for check in FILTERS:
-        if objection := check(shape, slot, ad):
-            return Verdict(objection)
-    return Verdict(
-        None,
-        number(shape.ad.evaluate("rank", ad)) or 0,
-        number(ad.evaluate("rank", shape.ad)) or 0,
-    )
+        if reason := check(shape, slot, now, empty):
+            return reason
+    return None
+
+
+def rank(shape: Shape, slot: Slot, now: float) -> float:
+    """How much the job likes the slot."""
+    return answer(shape.rank, shape, slot, now) or 0
+
+
+def machine_rank(shape: Shape, slot: Slot, now: float) -> float:
+    """How much the slot likes the job."""
+    return (slot.ranks and answer(shape.machine_rank, shape, slot, now, empty=True)) or 0

@@ -89,7 +89,7 @@ class Reservation(NamedTuple):
 
 
 class View(NamedTuple):
-    """What some shapes see of a slot."""
+    """What an expression sees of a slot."""
 
     fixed: str
     reads_use: bool
@@ -120,6 +120,7 @@ class Slot:
         for hold in self.holds.values():
             self._count(hold.size, -1)
         self.empty_ad = Ad(self._identity(extras), Ad.from_text(advert.ad, self.machine.ad))
+        self.chooses = self.empty_ad.find("start") not in (None, True)
         self.ranks = isinstance(self.empty_ad.find("rank"), Expr)
         self._use_names = {
             "cpus",
@@ -129,7 +130,7 @@ class Slot:
             "numrunningjobs",
             *self.extras,
         }
-        self._views: dict[frozenset[str], View] = {}
+        self.views: dict[frozenset[str], View] = {}
         self.reads = _names_read(self.empty_ad)
         self.volatile = is_volatile(self.empty_ad, self.empty_ad.closure(("start", "rank")))
 
@@ -168,15 +169,13 @@ class Slot:
         values |= {f"Assigned{name}": ",".join(ids) for name, ids in hold.devices.items()}
         return Ad(values, self.empty_ad)
 
-    def view(self, shape: Shape) -> View:
-        view = self._views.get(shape.reads)
+    def view(self, reads: frozenset[str]) -> View:
+        view = self.views.get(reads)
         if view is None:
-            ad, machine = self.empty_ad, self.machine
-            names = ad.closure((*shape.reads, "start", "rank"))
-            trust = "" if machine.advert.runs_anyone else machine.owner
-            fixed = f"{trust!r} {machine.runs_local_jobs} {texts_of(ad, names)}"
-            view = View(fixed, not names.isdisjoint(self._use_names), is_volatile(ad, names))
-            self._views[shape.reads] = view
+            ad = self.empty_ad
+            names = ad.closure(reads)
+            reads_use = not names.isdisjoint(self._use_names)
+            view = self.views[reads] = View(texts_of(ad, names), reads_use, is_volatile(ad, names))
         return view
 
     @property

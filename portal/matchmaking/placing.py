@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from . import starvation
-from .filters import judge
+from .filters import machine_rank, objection, rank
 from .gates import closed_gate, cores_allowed, note_start
 from .lanes import Lane, Run
 from .machines import Hold, Slot
@@ -58,19 +58,16 @@ class _Pass:
 
     def _serve_reservations(self, changed: list[Slot]) -> None:
         for slot in changed:
-            if not slot.reservation:
-                continue
-            lane = slot.reservation.lane
-            if (
-                (
-                    not lane.count
-                    or self._gated(lane)
-                    or not starvation.could_run(lane, slot, self.now)
-                )
-                or self._try(lane, slot)
-                or not slot.holds
-            ):
+            lane = slot.reservation and slot.reservation.lane
+            if lane and (not self._may_keep(lane, slot) or self._try(lane, slot) or not slot.holds):
                 self.pool.unreserve(slot)
+
+    def _may_keep(self, lane: Lane, slot: Slot) -> bool:
+        return (
+            lane.count > 0
+            and not self._gated(lane, lane.head.request.cpus)
+            and starvation.could_run(lane, slot, self.now)
+        )
 
     def _serve_favourites(self, slots: list[Slot]) -> None:
         """A machine with a RANK takes the jobs that it likes better before the others."""
@@ -79,12 +76,12 @@ class _Pass:
                 continue
             levels: dict[float, dict[Seat, list[Lane]]] = {}
             for lane in self.pool.lanes():
-                verdict = judge(lane.waiter.terms.shape, slot, self.now)
-                if lane.count and not verdict.objection:
-                    seats = levels.setdefault(verdict.machine_rank, {})
+                if lane.count:
+                    level = machine_rank(lane.waiter.terms.shape, slot, self.now)
+                    seats = levels.setdefault(level, {})
                     seats.setdefault(seat_of(lane.waiter), []).append(lane)
-            for rank in sorted(levels, reverse=True)[:-1]:
-                self._serve(levels[rank], [slot], set())
+            for level in sorted(levels, reverse=True)[:-1]:
+                self._serve(levels[level], [slot], set())
         self.passed.clear()
 
     def _serve(self, seats: Mapping[Seat, list[Lane]], slots: list[Slot], fresh: set[Lane]) -> None:
@@ -107,18 +104,20 @@ class _Pass:
                 turns.again(lane)
                 continue
             # Under a cap, a job may have been left out for its cores rather than for room.
-            if cores_allowed(lane.waiter) == math.inf:
+            if (allowed := cores_allowed(lane.waiter)) == math.inf:
                 fresh.discard(lane)
             else:
                 self.pool.fresh_lanes.add(lane)
-            if len(self.passed) < _MAX_PASSED and self._wants_open_slot(lane, slots or everywhere):
+            if len(self.passed) >= _MAX_PASSED or lane.head.request.cpus > allowed:
+                continue
+            if self._wants_open_slot(lane, slots or everywhere):
                 self.passed.append(lane)
 
     def _wants_open_slot(self, lane: Lane, slots: list[Slot]) -> bool:
         return any(starvation.could_run(lane, slot, self.now) for slot in slots[-50:])
 
-    def _gated(self, lane: Lane) -> bool:
-        gate = closed_gate(self.pool, lane.waiter, 1, self.clock)
+    def _gated(self, lane: Lane, cores: int = 1) -> bool:
+        gate = closed_gate(self.pool, lane.waiter, cores, self.clock)
         if gate:
             self.pool.fresh_lanes.add(lane)  # it has missed its look at the changed slots
             self.wake_at = min(self.wake_at, gate.opens_at)
@@ -129,7 +128,7 @@ class _Pass:
         if not shape.ranks:
             return slots.copy()
         roomy = (slot for slot in slots if slot.has_room)
-        return sorted(roomy, key=lambda slot: judge(shape, slot, self.now).rank)
+        return sorted(roomy, key=lambda slot: rank(shape, slot, self.now))
 
     def _place(self, lane: Lane, slots: list[Slot]) -> bool:
         """A slot that refuses a lane is dropped: within a pass, its room only shrinks."""
@@ -137,18 +136,16 @@ class _Pass:
         while slots:
             slot = slots[-1]
             if slot.cpus > 0 and self._try(lane, slot):
-                if shape.ranks and slot.view(shape).reads_use:
-                    insort(slots, slots.pop(), key=lambda each: judge(shape, each, self.now).rank)
+                if shape.ranks and slot.view(shape.rank.reads).reads_use:
+                    insort(slots, slots.pop(), key=lambda each: rank(shape, each, self.now))
                 return True
             slots.pop()
         return False
 
     def _try(self, lane: Lane, slot: Slot) -> bool:
         shape = lane.waiter.terms.shape
-        if not slot.has_room or (verdict := judge(shape, slot, self.now)).objection:
-            return False
-        found = self._within(lane, slot)
-        if found is None or not self._takes_more(lane, slot):
+        found = self._within(lane, slot) if slot.has_room else None
+        if found is None or objection(shape, slot, self.now) or not self._takes_more(lane, slot):
             return False
         run, request = found
         for other in self.passed if run is lane.head else (*self.passed, lane):
@@ -157,7 +154,7 @@ class _Pass:
         if not kept_for_it and not starvation.admits(slot, lane, self.now):
             self.wake_at = min(self.wake_at, self.now + 1)
             return False
-        self._take(lane, run, request, slot, verdict.machine_rank)
+        self._take(lane, run, request, slot)
         return True
 
     def _within(self, lane: Lane, slot: Slot) -> tuple[Run, Request] | None:
@@ -183,7 +180,7 @@ class _Pass:
         return True
 
     def _take(
-        self, lane: Lane, run: Run, request: Request, slot: Slot, rank: float, ahead: bool = False
+        self, lane: Lane, run: Run, request: Request, slot: Slot, ahead: bool = False
     ) -> None:
         waiter, now = lane.waiter, self.now
         if run is lane.head:
@@ -191,9 +188,10 @@ class _Pass:
             reserved = self.pool.reserved.get(lane, [])
             if reserved and (slot in reserved or len(reserved) >= lane.count):
                 self.pool.unreserve(slot if slot in reserved else reserved[-1])
+        liked = machine_rank(waiter.terms.shape, slot, now)
         size, devices = slot.share_for(request, waiter.terms.shape)
         hold = Hold(
-            slot, slot.free_number(), size, devices, waiter, lane.take(run), now, ahead, rank
+            slot, slot.free_number(), size, devices, waiter, lane.take(run), now, ahead, liked
         )
         self.pool.take(hold, now)
         slot.machine.pace.start(now)
@@ -220,7 +218,7 @@ class _Pass:
                     continue
                 if -slot.cpus >= AHEAD_PER_CORE * slot.total.cpus or not _may_go_ahead(lane, slot):
                     break
-                self._take(lane, lane.head, lane.head.request, slot, 0, ahead=True)
+                self._take(lane, lane.head, lane.head.request, slot, ahead=True)
                 turns.again(lane)
 
     def _runs_short_jobs(self, slot: Slot) -> bool:
@@ -245,5 +243,5 @@ def _may_go_ahead(lane: Lane, slot: Slot) -> bool:
         and lane.count > slot.total.cpus  # the last ones go to whichever machine is free first
         and not (waiter.terms.restricted or request.extras or request.flexible)
         and cores_allowed(waiter) == math.inf
-        and not slot.view(waiter.terms.shape).reads_use
+        and not slot.view(waiter.terms.shape.reads).reads_use
     )

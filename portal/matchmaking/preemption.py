@@ -1,6 +1,6 @@
 """A machine's RANK makes room for the jobs that it prefers."""
 
-from .filters import judge
+from .filters import machine_rank
 from .gates import closed_gate
 from .lanes import Lane
 from .machines import Hold, Slot
@@ -17,7 +17,7 @@ def choose_evictions(pool: Pool, clock: Clock) -> list[Hold]:
     for slot in slots:
         if any(hold.evicting for hold in slot.holds.values()):
             continue
-        ranked = [(_rank(lane, slot, clock), lane) for lane in lanes]
+        ranked = [(machine_rank(lane.waiter.terms.shape, slot, clock.now), lane) for lane in lanes]
         for rank, lane in sorted(ranked, key=lambda pair: -pair[0]):
             if _deserves(pool, lane, slot, clock) and (victims := _victims(lane, slot, rank)):
                 pool.reserve(slot, lane, clock.now)
@@ -26,10 +26,6 @@ def choose_evictions(pool: Pool, clock: Clock) -> list[Hold]:
                 evicted += victims
                 break
     return evicted
-
-
-def _rank(lane: Lane, slot: Slot, clock: Clock) -> float:
-    return judge(lane.waiter.terms.shape, slot, clock.now, empty=True).machine_rank
 
 
 def _deserves(pool: Pool, lane: Lane, slot: Slot, clock: Clock) -> bool:

@@ -1,12 +1,11 @@
 """What matching can see of a job."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from roost.classad import Ad, Expr
-from roost.reasons import Reason
+from roost.classad import Ad, Expr, parse
 
 from .effort import effort_of
 from .sizes import number
@@ -22,26 +21,72 @@ TERMS_ATTRIBUTES = (
 )
 
 
-class Verdict(NamedTuple):
-    objection: Reason | None
-    rank: float = 0  # how much the job likes the slot
-    machine_rank: float = 0  # and the slot the job
+class Part:
+    """One expression that judges a match. Shapes that agree on what it reads share its answers."""
+
+    def __init__(self, expression: Expr, job: Ad, reads: frozenset[str], of_machine: bool) -> None:
+        self.expression, self.job, self.reads, self.of_machine = expression, job, reads, of_machine
+        self.volatile = expression.references.volatile or is_volatile(job, reads)
+        self.answers: dict[object, float] = {}  # by what it sees of a slot
+
+    def evaluate(self, slot: Ad) -> float:
+        """True is 1; whatever is not a number is 0."""
+        my, target = (slot, self.job) if self.of_machine else (self.job, slot)
+        return number(self.expression.evaluate(my, target)) or 0
+
+
+_parts: WeakValueDictionary[object, Part] = WeakValueDictionary()
+_START, _RANK = parse("MY.Start"), parse("MY.Rank")
+
+
+def _part(
+    expression: Expr, job: Ad, machines_read: frozenset[str], of_machine: bool = False
+) -> Part:
+    """A machine's attribute may lead back to the job, so `machines_read` always counts."""
+    references = expression.references
+    names = job.names() if references.opaque else () if of_machine else references.all
+    seen = job.closure((*names, *machines_read))
+    key = (expression.text, of_machine, texts_of(job, seen))
+    part = _parts.get(key)
+    if part is None:
+        part = _parts[key] = Part(expression, job, _one_copy(seen | references.all), of_machine)
+    return part
 
 
 class Shape:
     """Jobs that every slot judges alike, their sizes aside."""
 
-    def __init__(self, ad: Ad, reads: frozenset[str]) -> None:
-        self.ad, self.reads = ad, reads
+    def __init__(self, ad: Ad, reads: frozenset[str], machines_read: frozenset[str]) -> None:
+        self.ad, self.reads, self._machines_read = ad, reads, machines_read
         self.owner = str(ad.evaluate("owner"))
         self.effort = effort_of(self.owner)
         self.refusals_seen = self.effort.refusals
         self.local = ad.evaluate("jobuniverse") in LOCAL_UNIVERSES
-        self.conditions = [name for name in ("requirements", "platformrequirements") if name in ad]
         self.ranks = isinstance(ad.find("rank"), Expr)
         self.require_gpus = ad.lookup("requiregpus")
         self.volatile = is_volatile(ad, reads)
-        self.verdicts: dict[object, Verdict] = {}  # by what it sees of a slot
+
+    @cached_property
+    def clauses(self) -> list[tuple[str, Expr, Part]]:
+        """Each with the attribute that it comes from."""
+        return [
+            (name, clause, _part(clause, self.ad, self._machines_read))
+            for name in ("requirements", "platformrequirements")
+            if (condition := self.ad.lookup(name))
+            for clause in condition.clauses()
+        ]
+
+    @cached_property
+    def rank(self) -> Part:
+        return _part(_RANK, self.ad, self._machines_read)
+
+    @cached_property
+    def machine_start(self) -> Part:
+        return _part(_START, self.ad, self._machines_read, of_machine=True)
+
+    @cached_property
+    def machine_rank(self) -> Part:
+        return _part(_RANK, self.ad, self._machines_read, of_machine=True)
 
     def needs_another_look(self) -> bool:
         """Whether time alone may have changed a verdict."""
@@ -53,11 +98,11 @@ _shapes: WeakValueDictionary[object, Shape] = WeakValueDictionary()
 
 def shape_of(ad: Ad, machines_read: frozenset[str]) -> Shape:
     """One object for all jobs that look alike, whatever their batch."""
-    reads = _one_copy(ad.closure((*SHAPE_ATTRIBUTES, *machines_read)))
-    key = (reads, texts_of(ad, reads))
+    reads = _one_copy(ad.closure((*SHAPE_ATTRIBUTES, "start", *machines_read)))
+    key = (reads, machines_read, texts_of(ad, reads))
     shape = _shapes.get(key)
     if shape is None:
-        shape = _shapes[key] = Shape(ad, reads)
+        shape = _shapes[key] = Shape(ad, reads, machines_read)
     return shape
 
 

@@ -1,6 +1,6 @@
 """Keeps room for a large job that small ones keep overtaking."""
 
-from .filters import judge
+from .filters import objection
 from .lanes import Lane
 from .machines import Slot
 from .pool import Pool
@@ -13,10 +13,7 @@ _SLOTS_FOR_A_FURTHER_RESERVATION = 20
 def could_run(lane: Lane, slot: Slot, now: float) -> bool:
     """Whether the lane's first job would run there, if the slot were empty."""
     shape = lane.waiter.terms.shape
-    return (
-        slot.could_hold(lane.head.request, shape)
-        and judge(shape, slot, now, empty=True).objection is None
-    )
+    return slot.could_hold(lane.head.request, shape) and not objection(shape, slot, now, empty=True)
 
 
 def overtake(pool: Pool, passed: Lane, slot: Slot, now: float) -> None:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 from roost.classad import Expr
 
-from .filters import is_true, trust
+from .filters import answer, trust, universe
 from .machines import Machine, Slot
 from .shapes import Shape
 from .sizes import Request, size_text
@@ -42,38 +41,22 @@ def machines_of(kinds: Iterable[Kind]) -> set[Machine]:
 class Survey:
     """Of the slots as they would be if empty."""
 
-    def __init__(self, machines: Iterable[Machine], shape: Shape) -> None:
-        self.shape = shape
-        self.clauses = [
-            Demand(clause.text, _COMMANDS[name], clause)
-            for name in shape.conditions
-            if (condition := shape.ad.lookup(name))
-            for clause in condition.clauses()
-        ]
-        self.complete = True
-        judged: dict[str, tuple[frozenset[Demand], bool]] = {}
+    def __init__(self, machines: Iterable[Machine], shape: Shape, now: float) -> None:
+        self.shape, refusals = shape, shape.effort.refusals
+        self.clauses = [Demand(each.text, _COMMANDS[name], each) for name, each, _ in shape.clauses]
         kinds: dict[object, Kind] = {}
         for slot in (slot for machine in machines for slot in machine.slots):
-            view = slot.view(shape).fixed
-            if view not in judged:
-                unmet = shape.effort.run(partial(self._unmet, slot))
-                self.complete &= unmet is not None
-                judged[view] = unmet or frozenset(), not trust(shape, slot, slot.empty_ad)
-            key = (judged[view], slot.total, slot if slot.devices else None)
-            kinds.setdefault(key, Kind(*judged[view])).slots.append(slot)
+            met = [bool(answer(part, shape, slot, now, empty=True)) for _, _, part in shape.clauses]
+            met.append(not universe(shape, slot, now, True))
+            trusting = not trust(shape, slot, now, True)
+            key = (*met, trusting, slot.total, slot if slot.devices else None)
+            if key not in kinds:
+                demands = zip([*self.clauses, LOCAL], met, strict=True)
+                kinds[key] = Kind(frozenset(each for each, holds in demands if not holds), trusting)
+            kinds[key].slots.append(slot)
+        self.complete = shape.effort.refusals == refusals
         self.kinds = list(kinds.values())
         self.total = len(machines_of(self.kinds))
-
-    def _unmet(self, slot: Slot) -> frozenset[Demand]:
-        ad = self.shape.ad
-        unmet = {
-            clause
-            for clause in self.clauses
-            if clause.expression and not is_true(clause.expression.evaluate(ad, slot.empty_ad))
-        }
-        if self.shape.local and not slot.machine.runs_local_jobs:
-            unmet.add(LOCAL)
-        return frozenset(unmet)
 
     def demands(self, request: Request) -> list[Demand]:
         sizes = [] if request.flexible else list(_size_demands(request).values())

@@ -10,7 +10,9 @@ from .step import Step
 
 MAX_SAMPLES = 40
 _MAX_SCANNED = 5000
-_SIZES = {"request_cpus": "RequestCpus", "request_memory": "RequestMemory"} | {
+_SIZES = {
+    "request_cpus": "RequestCpus",
+    "request_memory": "RequestMemory",
     "request_disk": "RequestDisk",
     "request_gpus": "RequestGpus",
 }

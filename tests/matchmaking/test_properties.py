@@ -5,7 +5,6 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from portal.matchmaking.filters import FILTERS
 from portal.matchmaking.gates import closed_gate
 from portal.matchmaking.lanes import Batch, Line, Waiter
 from portal.matchmaking.machines import Machine
@@ -134,7 +133,7 @@ def check_no_job_could_start(world):
                     slot.reservation
                     or not slot.fits(run.request, shape)
                     or closed_gate(pool, waiter, cores, world.clock)
-                    or any(check(shape, slot, slot.ad()) for check in FILTERS)
+                    or shape.ad.evaluate("Requirements", slot.ad()) is False
                 )
 
 

@@ -1,0 +1,70 @@
+"""A portal and agents on this machine, for a benchmark."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import psutil
+
+from roost import Client
+
+_SCRIPTS = Path(sysconfig.get_path("scripts"))
+
+
+class LocalPool:
+    """Keeps everything, the client's own files too, under `scratch`."""
+
+    def __init__(self, scratch: Path, cleanups: ExitStack) -> None:
+        self.scratch, self._cleanups = scratch, cleanups
+        os.environ["ROOST_DATA"] = str(scratch / "data")
+        for kind in ("CONFIG", "CACHE", "DATA"):
+            os.environ[f"XDG_{kind}_HOME"] = str(scratch / kind.lower().replace("data", "share"))
+        log = scratch / "portal.log"
+        command = ["roost", "up", "--port", "0", "--no-agent"]
+        self.portal = self._start(command, log, lambda: "Ctrl+C" in log.read_text())
+        self.url = (scratch / "data" / "address").read_text().strip()
+        self.client = cleanups.enter_context(Client())
+
+    def manage(self, *arguments: str) -> str:
+        command = [str(_SCRIPTS / "roost"), "manage", *arguments]
+        return subprocess.check_output(command, text=True).split()[-1]
+
+    def add_agent(self, name: str, config: str) -> psutil.Process:
+        stem = self.scratch / name
+        stem.with_suffix(".conf").write_text(config)
+        command = ["roost-agent", "run", "--portal", self.url, "--name", name]
+        command += ["--token", self.manage("join_token")]
+        command += ["--state", f"{stem}.state", "--config", f"{stem}.conf"]
+
+        def joined() -> bool:
+            return any(each.name == name and each.cpus for each in self.client.machines())
+
+        return self._start(command, stem.with_suffix(".log"), joined)
+
+    def _start(self, command: list[str], log: Path, ready: Callable[[], bool]) -> psutil.Process:
+        with log.open("wb") as output:
+            program = [str(_SCRIPTS / command[0]), *command[1:]]
+            process = subprocess.Popen(program, stdout=output, stderr=output)
+        self._cleanups.callback(process.wait)
+        self._cleanups.callback(process.terminate)
+        while not ready():
+            if process.poll() is not None:
+                sys.exit(f"{command[0]} did not start:\n{log.read_text()}")
+            time.sleep(0.1)
+        return psutil.Process(process.pid)
+
+
+@contextmanager
+def local_pool(scratch: Path) -> Iterator[LocalPool]:
+    with ExitStack() as cleanups:
+        yield LocalPool(scratch, cleanups)
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
