@@ -79,7 +79,7 @@ def unresolved(argument: Argument, pattern: Argument | None = None) -> Code:
                 break
         else:
             return UNDEFINED
-        names = [] if type(entry) in SCALARS else _unresolved_names(entry.node, holder)
+        names = _unresolved_names(entry.node, holder) if isinstance(entry, expressions.Expr) else []
         if pattern is None:
             return ",".join(names)
         wanted = pattern.code(scope)
