@@ -7,13 +7,16 @@ import os
 import shutil
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
+from agent.files import write_file
 from roost.protocol import InputFile
 from roost.transfer import hash_file
 
 SMALL_BYTES = 256 * 2**10
 HEAD_BYTES = 4096
+EMPTY = hashlib.sha256().hexdigest()
 
 Download = Callable[[dict[str, int], Callable[[str], Path]], Awaitable[None]]
 
@@ -106,31 +109,36 @@ class Cache:
 
     def copy(self, file: InputFile, target: str) -> bytes:
         """Write a copy of a pinned blob, and return its first bytes. Any thread may call this."""
-        source = f"{self._folder}/{file.sha256}"
+        source, small = f"{self._folder}/{file.sha256}", file.size <= SMALL_BYTES
         try:
-            content = self._checked_start(file, source) if file.size else b""
+            content = (_checked_content if small else self._checked_head)(source, file.sha256)
         except OSError:
             raise Damaged(file.sha256) from None
-        if file.size > SMALL_BYTES:
-            shutil.copyfile(source, target)
+        if small:
+            write_file(target, content)
         else:
-            with open(target, "wb") as copy:
-                copy.write(content)
+            shutil.copyfile(source, target)
         return content[:HEAD_BYTES]
 
-    def _checked_start(self, file: InputFile, source: str) -> bytes:
-        """A small blob is hashed at each use; a large one when it is new to us or was touched."""
-        small = file.size <= SMALL_BYTES
-        with open(source, "rb", buffering=0) as blob:
-            content = blob.read(file.size + 1 if small else HEAD_BYTES)
-        if small:
-            if hashlib.sha256(content).hexdigest() != file.sha256:
-                raise Damaged(file.sha256)
-        elif (fingerprint := _fingerprint(source)) != self._verified.get(file.sha256):
-            if hash_file(Path(source)) != file.sha256:
-                raise Damaged(file.sha256)
-            self._verified[file.sha256] = fingerprint
-        return content
+    def _checked_head(self, source: str, sha256: str) -> bytes:
+        """A large blob is hashed only when it is new to us, or was touched."""
+        if (fingerprint := _fingerprint(source)) != self._verified.get(sha256):
+            if hash_file(Path(source)) != sha256:
+                raise Damaged(sha256)
+            self._verified[sha256] = fingerprint
+        with open(source, "rb") as blob:
+            return blob.read(HEAD_BYTES)
+
+
+@lru_cache(maxsize=4)  # a batch of short jobs asks for the same few again and again
+def _checked_content(source: str, sha256: str) -> bytes:
+    if sha256 == EMPTY:
+        return b""
+    with open(source, "rb") as blob:
+        content = blob.read(SMALL_BYTES + 1)
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise Damaged(sha256)
+    return content
 
 
 def _fingerprint(path: str | Path) -> tuple[int, ...]:

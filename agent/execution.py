@@ -22,7 +22,6 @@ from agent.platforms.base import Exit, Launch, Platform, Sink
 from agent.sandbox import Sandbox
 from agent.threads import in_thread
 from agent.workspace import Workspace
-from roost.manifest import BadPath
 from roost.protocol import Claim, Ended, Outcome
 from roost.transfer import TransferError
 
@@ -103,7 +102,7 @@ class Execution:
                 self._site.cache.unpin(self._files)
             if self.claim.urls:
                 await self._unless_killed(self._fetch_urls(sandbox))
-        except (TransferError, OSError, InputError, BadPath) as error:
+        except (TransferError, OSError, InputError, ValueError) as error:
             self._staging_failed(error)
         else:
             self._site.tell(e.Ready(self.attempt))
@@ -135,7 +134,7 @@ class Execution:
         site = self._site
         if not (site.machine.fetches_urls and site.machine.python):
             raise InputError("This machine does not fetch URLs. Its ALLOW_URL_INPUTS is not true.")
-        variables = launches.environment(self.claim, sandbox.path, site.platform.job_path)
+        variables = launches.download_environment(self.claim, sandbox.path)
         launch = Launch([], variables, sandbox.path, Sink(f"{self.logs[0].path}.urls"), None)
         urls, python = self.claim.urls, site.machine.python
         if fault := await errands.fetch_urls(urls, python, sandbox.container, sandbox.path, launch):
@@ -176,7 +175,8 @@ class Execution:
         self.meter.stopped(time.monotonic(), exit)
         if exit.failure:
             why = launches.explain(exit.failure, self.claim, self.sandbox.path, self._site.platform)
-            if exit.failure.step in ("container", "account") or exit.failure.errno in DISK_FULL:
+            full = exit.failure.errno in DISK_FULL and not self.claim.in_place
+            if full or exit.failure.step in ("container", "account"):
                 self._give_back(why)
             else:
                 self._finish(Outcome.START_FAILED, why)

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from agent.errors import AgentError
+from agent.files import private
 from agent.platforms.base import Platform
 
 
@@ -40,7 +41,7 @@ class StateFolder:
 
     def save(self) -> None:
         fresh = self._file.with_suffix(".new")
-        with open(fresh, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with open(fresh, "wb", opener=private) as file:
             file.write(msgspec.json.encode(self.identity))
             file.flush()
             os.fsync(file.fileno())

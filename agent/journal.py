@@ -8,18 +8,15 @@ from pathlib import Path
 
 import msgspec
 
+from agent.files import private
 from roost.protocol import Ended
 
 log = logging.getLogger(__name__)
 SLACK_BYTES = 2**20
 
 
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
-
-
 def _open(path: Path) -> FileIO:
-    return open(path, "a+b", buffering=0, opener=_private)
+    return open(path, "a+b", buffering=0, opener=private)
 
 
 class Journal:
@@ -81,7 +78,7 @@ class Journal:
 
     def _rewrite(self) -> None:
         fresh = self._path.with_suffix(".new")
-        with open(fresh, "wb", opener=_private) as file:
+        with open(fresh, "wb", opener=private) as file:
             file.writelines(self._lines.values())
             file.flush()
             os.fsync(file.fileno())

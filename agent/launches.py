@@ -30,6 +30,7 @@ THREAD_VARIABLES = (
     "TF_LOOP_PARALLEL_ITERATIONS",
     "TF_NUM_THREADS",
 )
+NETWORK_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file")
 NO_GPUS = {
     "CUDA_VISIBLE_DEVICES": "10000",
     "GPU_DEVICE_ORDINAL": "10000",
@@ -55,6 +56,13 @@ def environment(claim: Claim, sandbox: str, search_path: str) -> dict[str, str]:
         "_CONDOR_MACHINE_AD": f"{sandbox}/{MACHINE_AD}",
         "_CONDOR_SLOT": claim.slot_name,
     }
+
+
+def download_environment(claim: Claim, sandbox: str) -> dict[str, str]:
+    """The agent trusts what the downloader leaves, so a job's LD_PRELOAD must not reach it."""
+    own = claim.environment.items()
+    network = {name: value for name, value in own if name.lower() in NETWORK_VARIABLES}
+    return {**network, "_CONDOR_SCRATCH_DIR": sandbox}
 
 
 def program_path(claim: Claim, sandbox: str, search_path: str) -> str:

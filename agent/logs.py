@@ -3,7 +3,8 @@
 import contextlib
 import os
 
-from agent.results import Spool, open_carefully
+from agent.files import open_carefully
+from agent.results import Spool
 from roost.protocol import MAX_LOG_CHUNK_BYTES, Content, Log, Stream
 
 MAX_LAG_BYTES = 16 * MAX_LOG_CHUNK_BYTES

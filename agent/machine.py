@@ -16,6 +16,7 @@ from roost import __version__
 from roost.classad import Ad, Value, literal
 from roost.protocol import AdText, Advert, Claim, Slot
 
+REMEMBERED_SLOT_ADS = 256
 PRINT_PYTHON_VERSION = (
     "import sys; assert sys.version_info >= (3, 6); print(sys.version.split()[0])"
 )
@@ -114,6 +115,7 @@ class Machine:
         self._texts = Ad.from_text(texts | self.settings.attributes).to_text()
         named = self._texts | {"Machine": literal(self.name)}
         self._ad, self._ad_text = Ad.from_text(named), ad_text(named)
+        self._slot_texts: dict[tuple[object, ...], str] = {}
         self._takes_all = self._ad.find("start") is True
 
     def advert(self) -> Advert:
@@ -157,8 +159,16 @@ class Machine:
 
     def slot_ad_text(self, claim: Claim) -> str:
         """The job's .machine.ad."""
+        key = (claim.slot_name, claim.owner, claim.cpus, claim.memory_mb, claim.disk_kb)
+        if key not in self._slot_texts:
+            if len(self._slot_texts) >= REMEMBERED_SLOT_ADS:
+                self._slot_texts.clear()
+            self._slot_texts[key] = ad_text(self._claimed_slot_ad(claim))
+        return self._ad_text + self._slot_texts[key]
+
+    def _claimed_slot_ad(self, claim: Claim) -> AdText:
         owner = literal(claim.owner)
-        slot = self._slot_ad(claim.slot_name, claim.slot, claim, claim) | {
+        return self._slot_ad(claim.slot_name, claim.slot, claim, claim) | {
             "SlotType": '"Dynamic"',
             "DynamicSlot": "true",
             "DSlotId": claim.slot_name.partition("_")[2] or "1",
@@ -167,7 +177,6 @@ class Machine:
             "RemoteOwner": owner,
             "RemoteUser": owner,
         }
-        return self._ad_text + ad_text(slot)
 
 
 def _job_defaults(claim: Claim) -> Ad:

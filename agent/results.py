@@ -9,23 +9,21 @@ from collections.abc import Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
 
+import msgspec
+
+from agent.files import open_carefully
 from agent.sandbox import JOB_AD, MACHINE_AD, Sandbox, some_of
 from roost.protocol import MAX_INLINE_BYTES, MAX_OUTPUT_FILES, Content, OutputFile
 
 INLINE_BUDGET_BYTES = 2**20
 MAX_PATH_LENGTH = 4000
 MAX_NAMES_BYTES = 6 * 2**20  # with the hashes and the inline files, a report stays in its limit
-CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 Entry = tuple[str, os.stat_result]
 
 
 class TooManyOutputs(Exception):
     pass
-
-
-def open_carefully(path: str) -> BufferedReader:
-    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | CAREFULLY))
 
 
 def as_text(name: str) -> str:
@@ -161,7 +159,7 @@ class Harvest:
         if len(text) > MAX_PATH_LENGTH:
             self._refused.append(f"{name[:100]}... (too long a path)")
             return None
-        self._names_bytes += len(text.encode())
+        self._names_bytes += len(msgspec.json.encode(text))
         count = len(self.files) + len(self.directories)
         if count >= MAX_OUTPUT_FILES or self._names_bytes > MAX_NAMES_BYTES:
             raise TooManyOutputs(

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 from agent.cache import HEAD_BYTES, Cache
+from agent.files import write_file
 from agent.platforms.base import Container, Platform
 from roost.manifest import check_path
 from roost.protocol import AdText, Claim, InputFile
@@ -55,8 +56,7 @@ class Sandbox:
             self._copy(file, file.path == program, cache, platform)
             self._staged.pop(file.path, None)
         for name, text in ((JOB_AD, ad_text(claim.job_ad)), (MACHINE_AD, machine_ad)):
-            with open(f"{self.path}/{name}", "wb", buffering=0) as ad:
-                ad.write(text.encode())
+            write_file(f"{self.path}/{name}", text.encode())
             self.container.hand_over(f"{self.path}/{name}")
         self.container.hand_over(self.path)
         self.notices = [_mended_notice(mended)] if mended else []

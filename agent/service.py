@@ -28,7 +28,7 @@ from roost.protocol import Advert, Claim, Ended, Outcome, Progress
 log = logging.getLogger(__name__)
 TICK_SECONDS = 0.1
 CHORE_SECONDS = 2.0
-REST_SECONDS = 60.0
+REST_SECONDS = 15.0
 TROUBLE_SECONDS = 20.0
 FAREWELL_SECONDS = 5.0
 SHUTTING_DOWN = "The agent is shutting down."
@@ -138,7 +138,10 @@ class Service:
 
     def take(self, claims: list[Claim]) -> None:
         for claim in claims:
-            if claim.attempt not in self._outbox.journal:
+            names = claim.attempt + "".join([file.sha256 for file in claim.inputs + claim.restored])
+            if not (names.isascii() and names.isalnum()):  # they become parts of paths
+                log.warning("Ignored a claim with a malformed id or hash.")
+            elif claim.attempt not in self._outbox.journal:
                 self._tell(e.Claimed(claim))
         self._ticker = self._ticker or self._loop.call_later(TICK_SECONDS, self._tick)
 

@@ -24,7 +24,10 @@ class Workspace:
         self.make()
 
     def make(self) -> None:
-        self.path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
+        for folder in reversed(self.path.parents):
+            if not folder.exists():
+                folder.mkdir(exist_ok=True)
+                folder.chmod(0o755)  # whatever the umask, jobs must get through
         self._platform.make_own_folder(self.path, passable=True)
         for folder in (self._private, Path(self.logs), self.results, self._trash):
             self._platform.make_own_folder(folder)
@@ -37,8 +40,11 @@ class Workspace:
         if self._spares and self._spares[-1][1] == owner:
             with contextlib.suppress(OSError):
                 os.rename(self._spares.pop()[0], path)
-                os.chmod(path, 0o700)
-                return
+                # Another job may have been let in, and be planting links for the agent to follow.
+                self._platform.take_back(path)
+                if not os.listdir(path):
+                    return
+            self.remove(path)
         self.make()  # a cleaner of temporary files may have been here
         os.mkdir(path, 0o700)
 

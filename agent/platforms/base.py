@@ -111,6 +111,10 @@ class Platform(ABC):
         """Make a folder that others cannot list. They can pass through it if `passable`."""
 
     @abstractmethod
+    def take_back(self, folder: str) -> None:
+        """Make a folder that a job had the agent's own again, closed to all others."""
+
+    @abstractmethod
     def on_stop_request(self, callback: Callable[[], object]) -> None:
         """Call back, on the event loop, when the system or a person asks the agent to stop."""
 

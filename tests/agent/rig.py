@@ -37,8 +37,8 @@ class Rig:
             agent.clean_up()
         self.portal.stop()
         logs = "\n".join(agent.output() for agent in self.agents)
-        print(logs)
         shutil.rmtree(self.root)
+        print(logs)
         assert "Traceback" not in logs
 
     def launch(self, config="", *, name="m", token=TOKEN, state=None, url=None, **variables):
@@ -69,7 +69,7 @@ class Rig:
             assert not self.agent.has_died, self.agent.output()
             return condition()
 
-        return wait_until(checked, what, timeout=8)
+        return wait_until(checked, what)
 
     @property
     def advert(self):

@@ -191,6 +191,12 @@ def test_a_failed_url_is_named_without_its_query(machine, site, path, words):
     assert "secret" not in ended.message
 
 
+def test_a_jobs_variables_do_not_reach_the_downloader(machine, site):
+    urls = [InputUrl(path="in", url=f"{site}/absent")]
+    ended = machine.run("true", urls=urls, environment={"LD_PRELOAD": "/no/such.so"})
+    assert ended.message.endswith(f"staged. Cannot fetch {site}/absent: HTTP Error 404: Not Found")
+
+
 def test_a_url_cannot_name_a_file(machine):
     file = machine.mailbox() / "readable"
     file.write_text("text")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+from agent.files import private
 from agent.platforms.linux import processes
 
 LOCKS = Path("/run/roost-agent-uids")
@@ -14,7 +15,7 @@ BLOCK = 32
 
 
 def try_lock(path: Path) -> TextIO | None:
-    file = path.open("a+", encoding="utf-8")
+    file = open(path, "a+", encoding="utf-8", opener=private)  # noqa: SIM115
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

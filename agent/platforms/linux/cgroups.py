@@ -74,6 +74,7 @@ class Cgroups:
     def __init__(self, root: Path, flavour: type[Cgroup]) -> None:
         root.mkdir(exist_ok=True)
         self.root, self.flavour = root, flavour
+        self.agents_door = flavour(root.parent).door
         self._spare: list[Cgroup] = []
         self._numbers = itertools.count(1)
 
@@ -112,14 +113,17 @@ def own_cgroups() -> Iterator[tuple[Path, type[Cgroup]]]:
                 yield Path(mounted_at) / Path(places[name]).relative_to(top), flavour
 
 
-def _share_memory_controller(home: Path, root: Path) -> None:
+def _share_memory_controller(cgroups: Cgroups) -> None:
     """Version 2 hands a controller down only from a cgroup that holds no process itself."""
+    home = cgroups.root.parent
     if "memory" not in (home / "cgroup.controllers").read_text().split():
         return
     if Cgroup(home).pids() == {os.getpid()}:
-        (home / AGENTS_LEAF).mkdir(exist_ok=True)
-        (home / AGENTS_LEAF / "cgroup.procs").write_text("0")
-    for parent in (home, root):
+        leaf = Cgroup(home / AGENTS_LEAF)
+        leaf.path.mkdir(exist_ok=True)
+        Path(leaf.door).write_text("0")
+        cgroups.agents_door = leaf.door
+    for parent in (home, cgroups.root):
         (parent / "cgroup.subtree_control").write_text("+memory")
 
 
@@ -131,6 +135,6 @@ def find(agent_id: str) -> Cgroups | None:
                 cgroups = Cgroups(home / f"roost-{agent_id}", flavour)
                 if flavour is Cgroup:
                     with contextlib.suppress(OSError):
-                        _share_memory_controller(home, cgroups.root)
+                        _share_memory_controller(cgroups)
                 return cgroups
     return None

@@ -11,15 +11,17 @@ import errno
 import marshal
 import os
 import select
-import signal
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
     from typing import Any, NoReturn
 
     Order = dict[str, Any]
     Message = tuple[Any, ...]
+else:
+    import _signal as signal  # without the enums, whose pages each child would have to copy
 
 PR_SET_CHILD_SUBREAPER = 36
 WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND
@@ -55,6 +57,15 @@ def children() -> set[int]:
         return found
 
 
+def enter_cgroup(door: str | None) -> None:
+    if door:
+        file = os.open(door, os.O_WRONLY)
+        try:
+            os.write(file, b"0")
+        finally:
+            os.close(file)
+
+
 def spawn_plain(order: "Order") -> int:
     """Start a job that needs no more than posix_spawn can do, which copies no memory."""
     actions: list[tuple[Any, ...]] = [(os.POSIX_SPAWN_OPEN, 1, order["stdout"][0], WRITE, 0o600)]
@@ -64,12 +75,17 @@ def spawn_plain(order: "Order") -> int:
         actions.append((os.POSIX_SPAWN_DUP2, 1, 2))
     os.chdir(order["directory"])
     try:
+        enter_cgroup(order["cgroup"])  # for a moment, so that the job is born there
         argv, environment = order["argv"], order["environment"]
         return os.posix_spawn(
             argv[0], argv, environment, file_actions=actions, setsid=True, setsigmask=()
         )
     finally:
         os.chdir("/")
+        try:
+            enter_cgroup(order["own_cgroup"])
+        except OSError as error:
+            sys.exit(f"The launcher cannot leave a job's cgroup: {error}")
 
 
 def redirect(order: "Order", as_job: bool) -> None:
@@ -88,8 +104,7 @@ def become_job(order: "Order", failures: int) -> "NoReturn":
     step = "container"
     try:
         os.setsid()
-        if order["cgroup"]:
-            os.write(os.open(order["cgroup"], os.O_WRONLY), b"0")
+        enter_cgroup(order["cgroup"])
         step = "logs"
         redirect(order, as_job=False)
         step = "account"

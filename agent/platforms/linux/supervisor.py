@@ -62,6 +62,7 @@ class Job(Container):
         self.on_exit, self.born = on_exit, _uptime()
         self.leader, self.exit, self.in_grace = 0, None, False
         own_files = launch.stdin or launch.stdout.as_job or (launch.stderr and launch.stderr.as_job)
+        limited = self.cgroup and self.memory_limit_mb
         order = {
             "argv": launch.argv,
             "environment": launch.environment,
@@ -71,8 +72,8 @@ class Job(Container):
             "stderr": _sink(launch.stderr),
             "uid": self.uid,
             "cgroup": self.cgroup.door if self.cgroup else None,
-            "plain": not (self.uid or self.cgroup or own_files)
-            and launch.directory == self.sandbox,
+            "own_cgroup": self.supervisor.cgroups and self.supervisor.cgroups.agents_door,
+            "plain": not (self.uid or limited or own_files or launch.directory != self.sandbox),
         }
         self.supervisor.start(self, order)
 
@@ -110,6 +111,10 @@ class Supervisor:
         self._orders = self._news = -1
         self._unread, self._unsent = bytearray(), bytearray()
         self._clearing: asyncio.Task[None] | None = None
+
+    @property
+    def launching(self) -> bool:
+        return self._launcher is not None
 
     def start(self, job: Job, order: dict[str, Any]) -> None:
         try:

@@ -1,13 +1,15 @@
 """Linux, as the agent sees it."""
 
 import asyncio
+import contextlib
+import ctypes
 import os
 import platform
 import signal
 import stat
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 from agent.errors import AgentError
@@ -84,7 +86,7 @@ class Linux(Platform):
         }
 
     @staticmethod
-    def lock(path: Path) -> AbstractContextManager[object] | None:
+    def lock(path: Path) -> contextlib.AbstractContextManager[object] | None:
         return try_lock(path)
 
     @staticmethod
@@ -94,6 +96,11 @@ class Linux(Platform):
         if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
             raise AgentError(f"{path} belongs to another account. Remove it, or run as its owner.")
         path.chmod(0o711 if passable else 0o700)
+
+    def take_back(self, folder: str) -> None:
+        if self.switches_accounts:
+            os.chown(folder, 0, 0)
+        os.chmod(folder, 0o700)
 
     def on_stop_request(self, callback: Callable[[], object]) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -134,13 +141,15 @@ class Linux(Platform):
         _kill_all(lambda process: any(process.pid in each.pids() for each in groups))
         _kill_all(marked)
         for uids in self._accounts.abandoned() if self._accounts else ():
-            _kill_all(lambda process, uids=uids: processes.uid_of(process.pid) in uids)  # type: ignore[misc]
+            _kill_all(partial(_runs_as, uids))
         if self._cgroups:
             self._cgroups.clear()
 
     def rest(self) -> None:
-        if not self._supervisor.jobs:
+        if self._supervisor.launching and not self._supervisor.jobs:
             self._supervisor.stop_launcher()
+            with contextlib.suppress(AttributeError):  # only glibc holds on to freed memory so
+                ctypes.CDLL(None).malloc_trim(0)
 
     def close(self) -> None:
         self._supervisor.stop_launcher()
@@ -148,6 +157,10 @@ class Linux(Platform):
             self._cgroups.close()
         if self._accounts:
             self._accounts.close()
+
+
+def _runs_as(uids: list[int], process: Process) -> bool:
+    return processes.uid_of(process.pid) in uids
 
 
 def _kill_all(chosen: Callable[[Process], bool]) -> None:
