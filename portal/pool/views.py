@@ -1,5 +1,6 @@
 """The machines' pages, and how an admin adds and revokes machines."""
 
+import json
 import shlex
 from datetime import timedelta
 from typing import Any
@@ -12,7 +13,7 @@ from django.views.decorators.http import require_POST
 
 from portal.accounts.models import User
 from portal.jobs import queries as job_queries
-from portal.jobs.models import LIVE, PROC_BITS, PROC_MASK, Attempt
+from portal.jobs.models import LIVE, PROC_BITS, PROC_MASK, Attempt, AttemptState
 from portal.jobs.notify import Change
 from portal.live.feeds import Part, Regions, Screen
 from portal.pages import query
@@ -78,12 +79,15 @@ class MachineScreen(Screen):
 
     def regions(self, user: User) -> Regions:
         row = queries.machine_row(self.machine)
-        ad = {"title": "Attributes", "attributes": list(row.ad.items()), "open": True}
+        attributes = [(name, _as_text(value)) for name, value in row.ad.items()]
+        ad = {"title": "Attributes", "attributes": attributes, "open": True}
         return {
             "top": [Part("machine-head", "pool/head.html", {"row": row})],
             "use": [
                 Part("slots", "pool/slots.html", {"slots": row.slots}),
-                Part("running", "pool/running.html", {"jobs": self._jobs(user), "all": row.jobs}),
+                Part(
+                    "running", "pool/running.html", {"jobs": self._jobs(user), "most": JOBS_SHOWN}
+                ),
                 Part("machine-ad", "parts/attributes.html", ad),
             ],
             "about": [Part("machine-facts", "pool/facts.html", {"row": row})],
@@ -91,7 +95,8 @@ class MachineScreen(Screen):
 
     def _jobs(self, user: User) -> list[dict[str, Any]]:
         """Another user's job shows only as the room that it takes."""
-        live = Attempt.objects.filter(LIVE, machine=self.machine, ahead=False).order_by("job_id")
+        live = Attempt.objects.filter(LIVE, machine=self.machine).order_by("job_id")
+        live = live.exclude(ahead=True, state=AttemptState.CLAIMED)  # it still waits for room
         columns = live.values("job_id", "slot_name", "cpus", "memory_mb", "state", "started")
         jobs = [dict[str, Any](values) for values in columns[:JOBS_SHOWN]]
         batches = job_queries.visible(user).filter(pk__in={j["job_id"] >> PROC_BITS for j in jobs})
@@ -101,6 +106,12 @@ class MachineScreen(Screen):
             if (batch := key >> PROC_BITS) in names:
                 job |= {"job": f"{batch}.{key & PROC_MASK}", "name": names[batch]}
         return jobs
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return "undefined"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def machines(request: HttpRequest) -> HttpResponse:

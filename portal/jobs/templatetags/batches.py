@@ -21,7 +21,7 @@ _EVENTS = {
     "submit": ("Submitted", "idle"),
     "claim": ("Sent", "idle"),
     "start": ("Started", "running"),
-    "end": ("Ended", "accent"),
+    "end": ("Ended", "idle"),
     "requeue": ("Back in the queue", "idle"),
     "retry": ("Queued for a retry", "idle"),
     "hold": ("Held", "held"),
@@ -91,6 +91,13 @@ def _is_number(text: str) -> bool:
 def needs_attention(code: str) -> bool:
     """Whether this reason to wait is more than the queue at work."""
     return code not in _ORDINARY
+
+
+@register.filter
+def gist(reason: str) -> str:
+    """Its first line and, where it goes on to quote a log, the last."""
+    first, *quoted = reason.strip().splitlines() or [""]
+    return " ".join([first, *quoted[-1:]])
 
 
 @register.filter

@@ -55,7 +55,7 @@ class JobScreen(Screen):
         attempt = next((each for each in job.tries if each.number == self.attempt), job.tries[-1])
         context = {
             "job": job.job,
-            "of_batch": batch.pk,
+            "batch": batch.pk,
             "files": files[:FILES_SHOWN],
             "more": len(files[FILES_SHOWN:]),
             "attempt": attempt,

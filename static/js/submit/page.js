@@ -224,6 +224,8 @@ document.addEventListener("drop", (event) => {
 // The Back button may bring this page back as it was when its batch left.
 window.addEventListener("pageshow", ({ persisted }) => persisted && sending && location.reload());
 
+window.addEventListener("beforeunload", (event) => sending && draft.unfinished && event.preventDefault());
+
 restore();
 showFolder();
 drawEditor();
@@ -232,3 +234,4 @@ for (const input of form.querySelectorAll("input[type=file]")) {
   input.addEventListener("change", () => takeInput(input));
   takeInput(input); // picked before this script had loaded
 }
+byId("send").disabled = false; // not before, or an early press would be lost
