@@ -22,6 +22,10 @@ OUTPUT_COMMANDS = [
     "transfer_output_files",
     "transfer_output_remaps",
     "preserve_relative_paths",
+    "my.out",
+    "my.err",
+    "my.transferoutput",
+    "my.transferoutputremaps",
 ]
 # How many different jobs show what a step does with its outputs.
 SAMPLE_JOBS = 500

@@ -58,8 +58,12 @@ def bind(job: Job, job_ad: Ad, machine_ad: Ad) -> Job:
         filled = (fill(entry).split(",") for entry in placeholders.list_entries(entries))
         return tuple(name.strip() for names in filled for name in names if name.strip())
 
+    def fill_attribute(text: str) -> str:
+        return placeholders.fill(text, lambda each: value(each).replace('"', r"\""))
+
     return structs.replace(
         job,
+        ad=job.ad | {name: fill_attribute(text) for name, text in _custom_attributes(job).items()},
         executable=fill(job.executable),
         arguments=placeholders.fill_arguments(job.arguments, value),
         environment={name: fill(text) for name, text in job.environment.items()},
@@ -90,8 +94,13 @@ def uses_placeholders(job: Job) -> bool:
         *(job.transfer_checkpoint_files or ()),
         *job.transfer_output_remaps,
         *job.transfer_output_remaps.values(),
+        *_custom_attributes(job).values(),
     )
     return placeholders.MARK in " ".join(texts)
+
+
+def _custom_attributes(job: Job) -> dict[str, str]:
+    return {name: job.ad[name] for name in job.custom_attributes if name in job.ad}
 
 
 def with_real_initialdir(job: Job, files: ManifestView) -> Job:

@@ -91,6 +91,7 @@ def test_a_program_for_the_wrong_system_is_pointed_out(folder, content, requirem
     finding = folder.finding(f"executable = sim\n{requirements}", {"sim": content})
     assert (finding.level, finding.code, finding.line) == ("warning", "wrong-os", 2)
     assert words in finding.message
+    assert clause(folder.submit(f"executable = sim\n{requirements}")) is None
 
 
 def test_requirements_that_differ_between_jobs_are_each_checked(folder):
@@ -218,6 +219,12 @@ def test_an_output_that_windows_cannot_hold_keeps_jobs_off_it(folder):
 def test_a_windows_program_with_such_a_name_is_refused(folder):
     finding = folder.finding("executable = go.bat\ninput = NUL.txt", ["go.bat", "NUL.txt"])
     assert (finding.level, finding.code) == ("error", "windows-name")
+
+
+def test_such_a_name_is_only_mentioned_to_jobs_that_need_linux_anyway(folder):
+    finding = folder.finding("input = CON", ["CON"])
+    assert (finding.level, finding.code) == ("warning", "windows-name")
+    assert "only on Linux" in finding.message
 
 
 def test_such_a_name_in_the_linux_variant_leaves_windows_in(folder):

@@ -204,6 +204,17 @@ def test_placeholders_are_filled_in_names_and_the_environment(folder):
     assert "z" not in submitted.review.needed
 
 
+def test_placeholders_are_filled_in_the_job_s_own_attributes(folder):
+    job = folder.submit('+Site = "at $$(Site:home)"').review.steps[0].job(1, 0)
+    for machine, site in (({}, "at home"), ({"Site": 'the "lab"'}, 'at the "lab"')):
+        assert Ad.from_text(bind(job, Ad(), Ad(machine)).ad).evaluate("Site") == site
+
+
+def test_inputs_may_be_listed_as_an_attribute(folder):
+    submitted = folder.submit('+TransferInput = "$(f)"\nqueue f in (x, y)', ["x", "y"])
+    assert submitted.sandbox(1) == {"y": "y"}
+
+
 @pytest.mark.parametrize("placeholder", ["$$(Nowhere)", "$$([Nowhere])", "$$([1/0])"])
 def test_a_placeholder_without_a_value_names_itself(folder, placeholder):
     with pytest.raises(UnfilledPlaceholder) as raised:

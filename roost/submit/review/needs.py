@@ -27,6 +27,8 @@ INPUT_COMMANDS = [
     "transfer_input",
     "should_transfer_files",
     "preserve_relative_paths",
+    "my.in",
+    "my.transferinput",
 ]
 
 

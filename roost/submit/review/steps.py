@@ -14,11 +14,11 @@ from roost.submit.views import FolderView
 
 from . import platforms
 from .arguments import check_arguments, check_placeholders
-from .clashes import Objection
-from .needs import INPUT_COMMANDS, InputCheck, Needs, Reach
+from .needs import INPUT_COMMANDS, InputCheck, Needs
 from .outputs import OutputCheck
-from .platforms import ANYWHERE, ON_WINDOWS, Platforms
-from .remarks import Level, Remarks
+from .platforms import ANYWHERE, Platforms
+from .remarks import Remarks
+from .requirements import platform_clause
 from .uploads import Missing, Uploads
 
 # A batch has no number until it is stored.
@@ -82,7 +82,7 @@ class _Checks:
         platform = {}
         for executable, reach in needs.reach.items():
             reach.objections |= objections
-            if clause := _platform_clause(executable, reach, wishes[executable], self.remarks):
+            if clause := platform_clause(executable, reach, wishes[executable], self.remarks):
                 platform[executable] = clause
         return StepFacts(-(-needs.size // 1024), platform, list(_other_clauses(needs, first)))
 
@@ -99,7 +99,7 @@ class _Checks:
         if "requirements" not in step.varying:
             text = step.attribute(_BATCH, step.first, "requirements")
             return {executable: {platforms.permitted_by(text)} for executable in executables}
-        distinct = step.distinct(_BATCH, ["executable", "requirements"])
+        distinct = step.distinct(_BATCH, ["executable", "requirements", "my.requirements"])
         jobs = list(islice(distinct, self._sample_size + 1))
         # Jobs that were left unread may permit anything.
         unread = {ANYWHERE} if len(jobs) > self._sample_size else set()
@@ -117,53 +117,3 @@ def _other_clauses(needs: Needs, job: Job) -> Iterator[str]:
         named = parse(job.ad.get("Requirements", "true")).references.all
         if "filesystemdomain" not in named:
             yield "TARGET.FileSystemDomain == MY.FileSystemDomain"
-
-
-def _platform_clause(
-    executable: str, reach: Reach, wishes: set[Platforms], remarks: Remarks
-) -> str:
-    permitted: Platforms = frozenset().union(*wishes)
-    support = {at: need for at, need in reach.support.items() if at in permitted}
-    if remarks.errors and not support:
-        return ""
-    if not reach.support:
-        message = "No kind of machine has all the files that these jobs need. Check their variants."
-        remarks.add("error", "wrong-os", "executable", executable, message)
-        return ""
-    for wish in sorted(wishes, key=sorted):
-        if wish.isdisjoint(reach.support):
-            remarks.add(
-                "warning",
-                "wrong-os",
-                "requirements",
-                executable,
-                _wrong_os(executable, reach, wish),
-            )
-    if not support:
-        return ""
-    elsewhere = {at: need for at, need in support.items() if at not in ON_WINDOWS}
-    for objection in reach.objections:
-        _report(objection, bool(elsewhere), remarks)
-    if reach.objections and elsewhere:
-        support = elsewhere
-    return platforms.clause(support, permitted)
-
-
-def _wrong_os(executable: str, reach: Reach, wish: Platforms) -> str:
-    what = f"is {reach.what} and " if reach.what else ""
-    return (
-        f'The requirements ask for {platforms.describe(wish)}, but "{executable}" {what}runs only '
-        f"on {platforms.describe(reach.support)}. Change the requirements, or the executable."
-    )
-
-
-def _report(objection: Objection, can_run_elsewhere: bool, remarks: Remarks) -> None:
-    level: Level = "warning"
-    if can_run_elsewhere:
-        result = "So these jobs are kept off Windows machines. Rename it to use those too."
-    elif objection.certain:
-        level, result = "error", "These jobs can run only on Windows, so rename it."
-    else:
-        result = "Shorten it if the program cannot open it."
-    message = f"{objection.reason}. {result}"
-    remarks.add(level, objection.code, objection.command, objection.subject, message)

@@ -14,7 +14,7 @@ _DEVICE = re.compile(
 def objection(name: str) -> str | None:
     """Why Windows refuses this name of a file or directory, or None if it takes it."""
     if forbidden := _FORBIDDEN.search(name):
-        return f"Windows allows no {forbidden[0]!r} in a name"
+        return f"Windows allows no '{forbidden[0]}' in a name"
     if device := _DEVICE.match(name):
         return f"Windows keeps the name {device[1].upper()} for a device"
     if name.endswith((".", " ")):
