@@ -1,6 +1,7 @@
 import datetime
 import io
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -148,6 +149,14 @@ def test_one_column_keeps_the_separators_in_its_cells():
 )
 def test_a_workbooks_cell_reads_as_it_was_typed(value, layout, text):
     assert read(workbook([["a"], [value]], formats={"A2": layout}))[0] == [{"a": text}]
+
+
+def test_a_workbook_saved_by_libreoffice_gives_its_formulas_results():
+    rows, _ = read(Path(__file__).with_name("saved_by_libreoffice.xlsx").read_bytes())
+    assert [list(row.values()) for row in rows] == [
+        ["007", "0.5", "1", "2024-02-01", 'Zürich, "ZH"', "TRUE", ""],
+        ["012", "1.25", "2.5", "2024-03-15", "Москва", "FALSE", "high"],
+    ]
 
 
 def test_a_workbook_that_unpacks_to_too_much_is_refused():
