@@ -5,6 +5,7 @@ import asyncio
 import logging
 import os
 import sys
+import warnings
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -46,11 +47,18 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _do_without_charset_detection() -> None:
+    """requests would load 2 MB of tables to guess encodings, and the portal speaks only UTF-8."""
+    warnings.filterwarnings("ignore", "Unable to find acceptable character detection")
+    sys.modules.setdefault("charset_normalizer", None)  # type: ignore[arg-type]
+
+
 def main(arguments: list[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     token = (options.token or os.environ.get("ROOST_JOIN_TOKEN", "")).strip() or None
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("agent").setLevel(logging.INFO)
+    _do_without_charset_detection()
     from agent.startup import run_agent
 
     try:

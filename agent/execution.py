@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 # Work within these bounds is quicker done on the event loop than handed to a thread.
 FEW_FILES = 16
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+FULL_BELOW_BYTES = 2**20
 
 
 class InputError(Exception):
@@ -184,6 +185,8 @@ class Execution:
             self._finish(Outcome.EVICTED, "The process that watched over the job was killed.")
         elif exit.out_of_memory:
             self._finish(*self.meter.out_of_memory())
+        elif exit.code != 0 and self._site.workspace.free_bytes() < FULL_BELOW_BYTES:
+            self._finish(Outcome.EVICTED, "The machine's disk was full when the job failed.")
         else:
             ending = e.Ending(Outcome.EXITED, "", exit.code, exit.signal)
             self._site.tell(e.Finished(self.attempt, ending))
