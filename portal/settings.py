@@ -141,6 +141,7 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "Roost",
     "DESCRIPTION": "Send a personal API token as `Authorization: Bearer TOKEN`.",
     "VERSION": roost.__version__,
+    "OAS_VERSION": "3.1.0",  # whose schemas are the JSON Schema that msgspec writes
     "SCHEMA_PATH_PREFIX": "/api/v1",
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],

@@ -39,8 +39,8 @@ class TypedView(APIView):
 
 def body(request: Request, shape: type[T]) -> T:
     try:
-        return msgspec.json.decode(msgspec.json.encode(request.data), type=shape)
-    except (msgspec.ValidationError, UnicodeEncodeError, RecursionError) as error:
+        return msgspec.convert(request.data, shape)
+    except msgspec.ValidationError as error:
         raise Refusal(f"The request is malformed: {error}.", code="invalid") from None
 
 
@@ -102,7 +102,11 @@ class StructSchema(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
         _, schemas = msgspec.json.schema_components(
             [self.target], ref_template="#/components/schemas/{name}"
         )
-        own = schemas.pop(self.target.__name__)
+        for schema in schemas.values():
+            for field in schema["properties"].values():
+                if "enum" in field:  # drf-spectacular needs a type beside it
+                    field["type"] = "string"
+        own: dict[str, Any] = schemas.pop(self.target.__name__)
         for name, schema in schemas.items():
             component = ResolvedComponent(name, ResolvedComponent.SCHEMA, schema, name)  # type: ignore[no-untyped-call]
             auto_schema.registry.register_on_missing(component)

@@ -4,7 +4,7 @@ A list comes with the key after which its next page starts, or None.
 """
 
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -52,10 +52,6 @@ MAX_HISTORY = 200  # a job's detail holds its newest attempts and events
 _COUNTERS = ("total", *STATES)
 _BATCH_FIELDS = (*_COUNTERS, "name", "named", "created", "finished")
 _ENVIRONMENT = {"env", "environment"}
-
-
-# For the submit page.
-command = Command.of
 
 
 # Who sees what.
@@ -237,7 +233,7 @@ def _sums(heads: list[Any]) -> dict[tuple[int, str], dict[str, Any]]:
     return sums
 
 
-def _add_reasons(user: User, rows: "dict[int, BatchRow] | dict[int, QueueRow]") -> None:
+def _add_reasons(user: User, rows: Mapping[int, BatchRow]) -> None:
     if waiting := [batch for batch, row in rows.items() if row.idle]:
         for batch, why in why_batches(waiting).items():
             rows[batch].reason_code, rows[batch].reason = str(why.code), why.message
@@ -361,7 +357,7 @@ def why(user: User, batch: Batch, proc: int | None = None) -> Explanation:
         return msgspec.convert(msgspec.to_builtins(waiting), Explanation)
     if row.state == State.RUNNING:
         return Explanation(row.state, f"Job {row.job} is running on {row.machine}.")
-    told = f"Job {row.job} is {row.state}."
+    told = f"Job {row.job} {'has' if row.state == State.COMPLETED else 'is'} {row.state}."
     return Explanation(row.reason_code or row.state, row.reason or told)
 
 

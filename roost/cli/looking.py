@@ -116,7 +116,7 @@ def _usage(seconds: float | None, memory_kb: int | None) -> tuple[str, str]:
 
 
 def _history(job: JobDetail, with_ad: bool) -> None:
-    output.say(f"Job {job.job} is {job.state}. {job.reason}".strip())
+    output.say(f"Job {job.job}: {job.state}. {job.reason}".strip())
     output.say(
         output.one_line(f"Command: {shlex.join([job.command.executable, *job.command.arguments])}")
     )

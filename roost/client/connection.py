@@ -36,13 +36,14 @@ class Connection:
         self.session = requests.Session()
         self.session.headers["User-Agent"] = f"roost/{__version__}"
 
-        # Not a plain header, which an entry in ~/.netrc would replace.
-        def authorise(request: requests.PreparedRequest) -> requests.PreparedRequest:
-            if token:
-                request.headers["Authorization"] = f"Bearer {token}"
-            return request
-
-        self.session.auth = authorise
+        if token:
+            self.session.headers["Authorization"] = f"Bearer {token}"
+        # Read the environment once and not for each request, where ~/.netrc would beat the token.
+        found = self.session.merge_environment_settings(url, {}, None, None, None)
+        self.session.proxies, self.session.verify = found["proxies"], found["verify"]
+        self.session.trust_env = False
+        # The folder of the last submit, by a digest of its files. Its batch keeps it there.
+        self.last_folder: dict[bytes, str] = {}
 
     def get(self, route: str, shape: type[T], seconds: float = ANSWER_SECONDS, **query: Any) -> T:
         return self._ask("GET", route, shape, seconds, params=query)

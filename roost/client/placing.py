@@ -23,7 +23,7 @@ Obstacle = Literal["shared", "changed", "outside", "blocked", "unnamed"]
 _WINDOWS = sys.platform == "win32"
 _FOLD = paths.fold if sys.platform in ("win32", "darwin") else str
 _NOT_ON_WINDOWS = re.compile(
-    r'[<>:"|?*\\\x00-\x1f]|(?<=[^./])[. ]+(?=/|$)'
+    r'[<>:"|?*\\\x00-\x1f]|[. ]+(?=/|$)'
     r"|(?<![^/])(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:[./]|$))",
     re.IGNORECASE,
 )

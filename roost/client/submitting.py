@@ -1,16 +1,20 @@
 """Checks a description against the disk, uploads what it names, and queues it."""
 
+import hashlib
 import os
+import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from roost.records import PREVIEW_JOBS, Check, Command, Fitting, MissingInput, Submitted
 from roost.submit.destinations import outside_destinations
 from roost.submit.review import Review, review
 from roost.submit.samples import Sample, samples
 from roost.submit.views import manifest_path
+from roost.transfer import hash_file
 from roost.upload import upload_folder
 
 from . import receipts
@@ -19,6 +23,7 @@ from .describing import Described, refusal, refusing_errors
 from .errors import RoostError, Unreachable
 
 PATIENCE_SECONDS = 120.0
+_SMALL_FOLDER_FILES, _SMALL_FOLDER_BYTES = 100, 2**20
 
 
 def check(connect: Callable[[], Connection], read: Callable[[], Described]) -> Check:
@@ -70,24 +75,60 @@ def submit(
     ]
     receipt = receipts.Receipt(started, root, sorted(map(os.path.realpath, outside)))
     needed = {manifest_path(path): files.disk_path(path) for path in reviewed.needed}
+    asked = {"source": described.plan.source, "name": name}
+    digest = _digest(needed)
+    if (folder := connection.last_folder.pop(digest, None)) is None:
+        folder = _upload(connection, needed, progress)
+        digest = digest if _digest(needed) == digest else b""  # written to meanwhile
+    submitted = _queue(connection, asked | {"folder": folder}, key or os.urandom(16).hex(), notice)
+    connection.last_folder = {digest: folder} if digest else {}
+    _keep(connection, submitted, receipt, notice)
+    submitted.findings = list(dict.fromkeys([*submitted.findings, *reviewed.findings]))
+    return submitted
+
+
+def _digest(files: Mapping[str, Path]) -> bytes:
+    """Of a small folder, which then is not offered again at each submit of a run; else empty."""
+    if len(files) > _SMALL_FOLDER_FILES:
+        return b""
+    digest, left = hashlib.sha256(), _SMALL_FOLDER_BYTES
+    try:
+        for name, path in files.items():
+            info = path.stat()
+            left -= info.st_size
+            if left < 0:
+                return b""
+            content = hash_file(path) if stat.S_ISREG(info.st_mode) else ""
+            digest.update(ascii((name, info.st_mode, content)).encode())
+    except OSError:  # the upload will say what is wrong
+        return b""
+    return digest.digest()
+
+
+def _upload(
+    connection: Connection, files: Mapping[str, Path], progress: Callable[[str, int, int], None]
+) -> str:
+    sending, reading = partial(progress, "Uploading"), partial(progress, "Reading")
     try:
         with transferring():
-            sending, reading = partial(progress, "Uploading"), partial(progress, "Reading")
-            folder, _ = upload_folder(connection.session, connection.url, needed, sending, reading)
+            return upload_folder(connection.session, connection.url, files, sending, reading)[0]
     except RoostError as error:
         if error.code == "refused" or isinstance(error, Unreachable):
             connection.get("me/", dict)  # names the cause, if the address is at fault
         raise
-    asked = {"folder": folder, "source": described.plan.source, "name": name}
-    post = partial(connection.post, "batches/", asked, Submitted, key or os.urandom(16).hex())
+
+
+def _queue(
+    connection: Connection, asked: object, key: str, notice: Callable[[str], None]
+) -> Submitted:
+    """The key makes it safe to ask again when an answer is lost."""
     try:
-        submitted = persist(post, PATIENCE_SECONDS, notice)
+        return persist(
+            partial(connection.post, "batches/", asked, Submitted, key), PATIENCE_SECONDS, notice
+        )
     except Unreachable as error:
         message = f'{error} The batch may have been queued: look at "roost q" before trying again.'
         raise Unreachable(message, error.code, error.status) from error
-    _keep(connection, submitted, receipt, notice)
-    submitted.findings = list(dict.fromkeys([*submitted.findings, *reviewed.findings]))
-    return submitted
 
 
 def _review(described: Described) -> Review:
