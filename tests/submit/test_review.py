@@ -5,7 +5,7 @@ import pytest
 
 from roost.manifest import Entry, Manifest
 from roost.submit.planning import plan
-from roost.submit.review import Missing, review, uploads, variants
+from roost.submit.review import Missing, review, steps, uploads, variants
 from roost.submit.step import Step
 from roost.submit.views import DiskView, ManifestView
 
@@ -238,6 +238,20 @@ def test_a_million_alike_jobs_are_not_each_looked_at(folder, monkeypatch):
     description = "arguments = $(Process)\noutput = o.$(Process)\ninput = a.txt\nqueue 1000000"
     assert folder.check(description, TREE).ok
     assert 0 < len(made) < 1000
+
+
+def test_millions_of_urls_are_not_each_looked_at_but_every_row_is(folder, monkeypatch):
+    monkeypatch.setattr(steps, "_QUIET_JOBS", 10)
+    listed = "http://a.example/$(Process), $(f)"
+    description = f"transfer_input_files = {listed}\nqueue 5000000 f in (a.txt, b.txt)"
+    assert folder.check(description, TREE).needed == ["a.txt", "b.txt", "run.sh"]
+
+
+def test_a_file_per_job_is_checked_even_if_its_folder_is_sent_whole(folder, monkeypatch):
+    monkeypatch.setattr(steps, "_QUIET_JOBS", 10)
+    files = [f"d/{n}" for n in range(100) if n != 50]
+    finding = folder.finding("transfer_input_files = d\ninput = d/$(Process)\nqueue 100", files)
+    assert '"d/50" does not exist' in finding.message
 
 
 def test_a_folder_that_all_jobs_share_is_walked_once():

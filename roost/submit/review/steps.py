@@ -24,6 +24,8 @@ from .uploads import Missing, Uploads
 # A batch has no number until it is stored.
 _BATCH = 1
 _NEIGHBOURS = 50
+_LARGE_COUNT = 100
+_QUIET_JOBS = 10_000
 _LEVELS = ("error", "warning", "note")
 
 
@@ -70,7 +72,7 @@ class _Checks:
     def facts_of(self, step: Step) -> StepFacts:
         self.remarks.line_of = step.line_of
         needs = Needs()
-        for job in step.distinct(_BATCH, INPUT_COMMANDS):
+        for job in self._with_other_inputs(step):
             if self.remarks.has_enough:
                 break
             self._inputs.check(job, step.varying, needs)
@@ -85,6 +87,23 @@ class _Checks:
             if clause := platform_clause(executable, reach, wishes[executable], self.remarks):
                 platform[executable] = clause
         return StepFacts(-(-needs.size // 1024), platform, list(_other_clauses(needs, first)))
+
+    def _with_other_inputs(self, step: Step) -> Iterator[Job]:
+        """Every job whose inputs differ, while that still turns up files.
+
+        A large count can vary what is no file here, such as a URL, for millions of jobs.
+        Then each remaining row is judged by its two ends.
+        """
+        per_row, quiet = step.record.per_row, 0
+        for job in step.distinct(_BATCH, INPUT_COMMANDS):
+            known = self.uploads.count
+            yield job
+            quiet = quiet + 1 if self.uploads.count == known else 0
+            if quiet >= _QUIET_JOBS and per_row >= _LARGE_COUNT:
+                starts = range(step.first, step.first + step.count, per_row)
+                ends = (proc for start in starts for proc in (start, start + per_row - 1))
+                yield from (step.job(_BATCH, proc) for proc in ends if proc > job.proc)
+                return
 
     def _sample(self, step: Step) -> Iterator[Job]:
         """Neighbours show which outputs jobs share, and distinct jobs show the variety."""

@@ -50,8 +50,14 @@ class Uploads:
         self._remarks = remarks
         self._files_needed = set(also_needed)
         self._directories_needed: set[str] = set()
+        self._located: set[str] = set()
         self._heads: dict[str, bytes] = {}
         self._parcels: dict[Input, Parcel | None] = {}
+
+    @property
+    def count(self) -> int:
+        """It rises with every file or directory that is named for the first time."""
+        return len(self._located) + len(self.missing)
 
     def needed(self) -> list[str]:
         """The files, and the directories that nothing else brings into being."""
@@ -82,6 +88,7 @@ class Uploads:
     def _locate(self, named: Input) -> str | None:
         found = paths.candidates(self.files, named.typed, named.base)
         if len(found) == 1:
+            self._located.add(found[0])
             self._note_spelling(named, found[0])
             return found[0]
         if found:
