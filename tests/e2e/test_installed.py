@@ -69,7 +69,7 @@ def run_the_main_job(pool):
             assert assets, path
             for asset in assets:
                 assert browser.get(pool.url + asset, allow_redirects=False).status_code == 200
-        link = re.search(r'href="([^"]+)"(?:(?!</a>).)*Download results', page.text, re.DOTALL)[1]
+        link = re.search(r'<a [^>]*href="([^"]+)"(?s:(?!</a>).)*Download results', page.text)[1]
         with zipfile.ZipFile(io.BytesIO(browser.get(pool.url + link).content)) as results:
             zipped = {Path(name).name: results.read(name).decode() for name in results.namelist()}
     assert RESULTS.items() <= zipped.items()
