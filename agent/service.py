@@ -64,7 +64,6 @@ class Service:
         self._ticker: asyncio.TimerHandle | None = None
         self._last_busy = self._last_trouble = time.monotonic()
         self._stopping = asyncio.Event()
-        self._hurried = False
         self._fault: BaseException | None = None
 
     async def run(self, unsent: list[Ended]) -> None:
@@ -86,9 +85,8 @@ class Service:
             raise self._fault
 
     def _stop_requested(self) -> None:
-        """The second request does not wait for the jobs."""
+        """The second request cuts the jobs' grace short."""
         if self._stopping.is_set():
-            self._hurried = True
             self._evict_all(SHUTTING_DOWN, force=True)
         self._stopping.set()
 
@@ -102,7 +100,7 @@ class Service:
                     await asyncio.sleep(0.02)
             async with asyncio.timeout(FAREWELL_SECONDS):
                 await asyncio.sleep(0)  # for the advert
-                while self._link.connected and self.held() and not self._hurried:
+                while self._link.connected and self.held():
                     await asyncio.sleep(0.02)
 
     def _evict_all(self, why: str, force: bool = False) -> None:

@@ -123,6 +123,15 @@ def test_sigterm_pauses_the_machine_and_then_evicts_and_reports(rig):
     assert list(rig.execute.iterdir()) == []
 
 
+def test_a_second_signal_cuts_the_grace_short_and_still_reports(rig):
+    rig.start()
+    claim = rig.begin("trap '' TERM; echo ready; sleep 600", grace_seconds=600)
+    rig.agent.send(signal.SIGINT)
+    rig.wait(lambda: rig.advert.paused)
+    assert rig.agent.stop() == 0
+    assert rig.portal.ended[claim.attempt].signal == 9
+
+
 @pytest.mark.parametrize("mode", ["plain", "confined"])
 def test_no_job_survives_a_killed_agent(rig, mode):
     rig.start(MODES[mode])
