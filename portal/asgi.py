@@ -16,8 +16,8 @@ from django.urls import re_path
 
 from portal.accounts import sockets
 from portal.dispatch import endpoints, service
+from portal.jobs.api.waiting import delayed
 from portal.live.routing import websocket_urlpatterns
-from portal.jobs.api.waiting import delayed  # noqa: E402
 from portal.storage import transfer
 from portal.storage.streaming import streamed
 
