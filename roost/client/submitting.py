@@ -11,6 +11,7 @@ from pathlib import Path
 
 from roost.records import PREVIEW_JOBS, Check, Command, Fitting, MissingInput, Submitted
 from roost.submit.destinations import outside_destinations
+from roost.submit.findings import DescriptionError
 from roost.submit.review import Review, review
 from roost.submit.samples import Sample, samples
 from roost.submit.views import manifest_path
@@ -69,11 +70,6 @@ def submit(
     if not reviewed.ok:
         raise refusal(reviewed.findings)
     connection, files = connect(), described.files
-    root = os.fsencode(files.root)
-    outside = [
-        os.path.join(root, os.fsencode(each)) for each in outside_destinations(described.plan)
-    ]
-    receipt = receipts.Receipt(started, root, sorted(map(os.path.realpath, outside)))
     needed = {manifest_path(path): files.disk_path(path) for path in reviewed.needed}
     asked = {"source": described.plan.source, "name": name}
     digest = _digest(needed)
@@ -82,7 +78,7 @@ def submit(
         digest = digest if _digest(needed) == digest else b""  # written to meanwhile
     submitted = _queue(connection, asked | {"folder": folder}, key or os.urandom(16).hex(), notice)
     connection.last_folder = {digest: folder} if digest else {}
-    _keep(connection, submitted, receipt, notice)
+    _keep(connection, submitted, _receipt(described, submitted.batch, started), notice)
     submitted.findings = list(dict.fromkeys([*submitted.findings, *reviewed.findings]))
     return submitted
 
@@ -134,6 +130,17 @@ def _queue(
 def _review(described: Described) -> Review:
     with refusing_errors():
         return review(described.plan, described.files)
+
+
+def _receipt(described: Described, batch: int, started: float) -> receipts.Receipt:
+    """Made after the submit, because a destination may hold the batch's number."""
+    root = os.fsencode(described.files.root)
+    try:
+        places = outside_destinations(described.plan, batch)
+    except DescriptionError:  # of one job, which the portal holds; the batch is queued
+        places = set()
+    outside = (os.path.realpath(os.path.join(root, os.fsencode(each))) for each in places)
+    return receipts.Receipt(started, root, sorted(outside))
 
 
 def _keep(

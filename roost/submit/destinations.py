@@ -146,7 +146,7 @@ def log_destination(job: Job, stream: Stream) -> str | None:
     return paths.normalise(name, job.initialdir and paths.forward(job.initialdir))
 
 
-def outside_destinations(plan: "Plan") -> set[str]:
+def outside_destinations(plan: "Plan", batch: int = 1) -> set[str]:
     """The files and directories outside the job folder that results may go to.
 
     Where a step has very many, their directories stand for them. A step's later jobs are left
@@ -156,7 +156,7 @@ def outside_destinations(plan: "Plan") -> set[str]:
     for step in plan.steps:
         places: set[str] = set()
         quiet = 0
-        for number, job in enumerate(step.distinct(1, OUTPUT_COMMANDS)):
+        for number, job in enumerate(step.distinct(batch, OUTPUT_COMMANDS)):
             known = len(places)
             for place in _outside_places(job):
                 if not is_recorded(place, places):

@@ -8,7 +8,7 @@ import pytest
 
 from roost import Client, login
 from roost.cli import main, results
-from roost.client import following
+from roost.client import following, receipts
 from tests.cli.fake_portal import HANG_UP, Raw, batch, in_turn, page
 
 COMMANDS = ["q", "q 7", "why 7.0", "status", "wait 7", "fetch 7", "tail 7.0", "tail -f 7.0"]
@@ -102,6 +102,13 @@ def test_submit_sends_only_what_is_named_and_repeats_its_key(roost, job, accepti
     assert [file["path"] for file in bodies(accepting, "folders/")[0]["files"]] == ["run.sh"]
     first, second = (each.headers["Idempotency-Key"] for each in accepting.asked[-2:])
     assert first == second
+
+
+def test_submit_records_outside_places_under_the_batchs_own_number(job, accepting):
+    with Client() as client:
+        queued = client.submit(text="executable = run.sh\noutput = ../$(Cluster).out\nqueue")
+    receipt = receipts.load(receipts.place(accepting.url, 7, queued.created))
+    assert receipt.outside == [bytes(Path.cwd().parent / "7.out")]
 
 
 def test_a_run_of_submits_offers_a_folder_again_only_when_it_changes(job, accepting):
