@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 import msgspec
 import requests
@@ -54,7 +54,9 @@ class Connection:
         except UnicodeEncodeError as error:
             told = error.object[max(0, error.start - 20) : error.end + 20]
             raise RoostError(f"The text {told!a} is not valid Unicode.", "invalid") from None
-        headers = {"Content-Type": "application/json"} | ({"Idempotency-Key": key} if key else {})
+        headers = {"Content-Type": "application/json"}
+        if key:
+            headers["Idempotency-Key"] = quote(key, errors="backslashreplace")
         return self._ask("POST", route, shape, ANSWER_SECONDS, data=body, headers=headers)
 
     def rows(self, route: str, row: type[T], **query: Any) -> Iterator[T]:

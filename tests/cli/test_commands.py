@@ -104,6 +104,11 @@ def test_submit_sends_only_what_is_named_and_repeats_its_key(roost, job, accepti
     assert first == second
 
 
+def test_any_text_serves_as_a_key(roost, job, accepting):
+    roost("submit", "job.sub", "--key", "ключ 1")
+    assert accepting.asked[-1].headers["Idempotency-Key"] == "%D0%BA%D0%BB%D1%8E%D1%87%201"
+
+
 def test_submit_records_outside_places_under_the_batchs_own_number(job, accepting):
     with Client() as client:
         queued = client.submit(text="executable = run.sh\noutput = ../$(Cluster).out\nqueue")
