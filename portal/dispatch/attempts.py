@@ -78,6 +78,7 @@ def prepare(live: Live) -> protocol.Claim:
     size, ad = hold.size, live.ad()
     if staging.uses_placeholders(live.job):
         live.job = staging.bind(live.job, Ad.from_text(ad), hold.slot.held_ad(hold))
+        ad = live.ad()
     view = folders.view(step.row.folder_id)
     live.job = staging.with_real_initialdir(live.job, view)
     files = staging.stage(live.job, view)
