@@ -25,7 +25,9 @@ LONGEST_PAUSE = 5.0
 # Open pages share this much of the time: the more there are, the longer each one waits.
 TIME_SHARE = 0.2
 PAGE_IS_GONE = 4403
-_INTERNAL_ERROR = 1011
+_TRY_AGAIN = 4500
+# What a server raises for a message to a browser that has just left. Its disconnect follows.
+_HUNG_UP = (OSError, RuntimeError)
 
 logger = logging.getLogger(__name__)
 
@@ -59,18 +61,22 @@ class FeedConsumer(AsyncJsonWebsocketConsumer):
     async def receive(self, *args: Any, **kwargs: Any) -> None:
         """A page has nothing to say."""
 
+    async def send_json(self, content: Any, close: bool = False) -> None:
+        with suppress(*_HUNG_UP):
+            await super().send_json(content, close)
+
     async def _serve(self) -> None:
-        with suppress(OSError):  # the browser has gone
-            try:
-                query = QueryDict(self.scope["query_string"])
-                await self._follow(self._make_feed(query, **self.scope["url_route"]["kwargs"]))
-            except Refusal:
-                await self.close(PAGE_IS_GONE)
-            except OSError:
-                raise
-            except Exception:
-                logger.exception("The live page %s failed.", self.scope["path"])
-                await self.close(_INTERNAL_ERROR)
+        code = PAGE_IS_GONE
+        try:
+            query = QueryDict(self.scope["query_string"])
+            await self._follow(self._make_feed(query, **self.scope["url_route"]["kwargs"]))
+        except Refusal:
+            pass  # the page reloads, and shows it
+        except Exception:
+            logger.exception("The live page %s failed.", self.scope["path"])
+            code = _TRY_AGAIN
+        with suppress(*_HUNG_UP):
+            await self.close(code)
 
     async def _follow(self, feed: Feed) -> None:
         loop, stale = asyncio.get_running_loop(), asyncio.Event()

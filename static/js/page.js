@@ -5,6 +5,7 @@ import { showSelections } from "./selection.js";
 import { rewordTimes } from "./times.js";
 
 const TOAST_MS = 6000;
+const FAILED = "The portal met an error. Reload the page and try again.";
 const toasts = document.getElementById("toasts");
 
 function onClick(selector, handler) {
@@ -67,20 +68,24 @@ document.addEventListener("change", ({ target }) => {
 });
 
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  // A refusal comes as a toast, which htmx would drop for its status.
   const inDialog = detail.requestConfig.elt.querySelector("[data-refusal]");
+  const isToast = detail.xhr.getResponseHeader("HX-Retarget");
+  if (inDialog) inDialog.hidden = !detail.isError;
+  if (!detail.isError) return;
   if (inDialog) {
-    // An open dialog would cover the toast.
+    // An open dialog would cover a toast.
     const reply = new DOMParser().parseFromString(detail.serverResponse, "text/html");
-    inDialog.textContent = reply.querySelector("p")?.textContent;
-    inDialog.hidden = !detail.isError;
-  } else if (detail.xhr.getResponseHeader("HX-Retarget")) detail.shouldSwap = true;
-  else if (detail.isError) complain("The portal met an error. Reload the page and try again.");
+    inDialog.textContent = isToast ? reply.querySelector("p").textContent : FAILED;
+  } else if (isToast) detail.shouldSwap = true; // htmx would drop a refusal for its status
+  else complain(FAILED);
+  detail.isError = !isToast;
 });
 document.addEventListener("htmx:sendError", () => complain("The portal does not answer. Try again."));
 document.addEventListener("htmx:afterSwap", ({ detail }) => {
   if (detail.target === toasts && detail.xhr.status === 200) {
-    detail.requestConfig.elt.closest("dialog")?.close();
+    const form = detail.requestConfig.elt;
+    if (form.closest("dialog")) form.reset();
+    form.closest("dialog")?.close();
   }
   expireToasts();
 });

@@ -29,3 +29,8 @@ document.addEventListener("click", ({ target }) => {
   pickAll(button.form, false);
   showSelections();
 });
+
+// Enter would otherwise press the form's first button, and hold the selected jobs.
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.matches(".pick input")) event.preventDefault();
+});

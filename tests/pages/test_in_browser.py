@@ -208,6 +208,30 @@ def test_a_lost_answer_and_a_double_click_make_one_batch(shared_pool, visitor, n
     expect(visitor.locator("[data-batch]")).to_have_count(1)
 
 
+def test_submit_pressed_during_the_upload_waits_for_it(shared_pool, visitor):
+    stalled = []
+    visitor.route("**/api/v1/folders/", lambda route: stalled.append(route))
+    text = "executable = run.sh\nqueue 4"
+    with visitor.expect_request("**/api/v1/folders/"):
+        pick(visitor, shared_pool.folder({"run.sh": SCRIPT, "job.sub": text}))
+    visitor.get_by_role("button", name="Submit").click()
+    expect(visitor.locator("#send-status")).to_contain_text("as soon as the upload is done")
+    stalled[0].continue_()
+    arrived(visitor)
+    expect(visitor.locator("[data-job]")).to_have_count(4)
+
+
+def test_a_broken_zip_is_explained_and_the_next_drop_works(shared_pool, visitor, new_page):
+    new_page.allow_errors("status of 400")
+    folder = shared_pool.folder({"run.sh": SCRIPT, "broken.zip": "not a zip"})
+    visitor.get_by_label("Zip or files").set_input_files(folder / "broken.zip")
+    visitor.get_by_role("button", name="Submit").click()
+    expect(visitor.locator("#upload-problem")).to_contain_text("broken.zip")
+    expect(visitor.locator("#send-problem")).to_contain_text("not all here")
+    pick(visitor, folder)
+    press_submit(visitor)
+
+
 def test_a_zip_and_the_form_make_one_job_per_row(shared_pool, visitor):
     folder = shared_pool.folder(
         {"run.sh": SCRIPT, "runs.csv": "\ufeffcity\r\nNew York\r\nOslo\r\n"}

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from django import template
 from django.utils.html import format_html, format_html_join
 
-from portal.pages.templatetags.ui import counted, size
+from portal.pages.templatetags.ui import badge, counted, size
 from roost.reasons import Reason
 from roost.records import BatchRow, Command, Result
 
@@ -32,11 +32,13 @@ _EVENTS = {
 }
 
 
-@register.filter
-def state_of(row: BatchRow) -> str:
+@register.simple_tag
+def batch_badge(row: BatchRow) -> str:
     """The one state that says most about the batch."""
     order = ("running", "idle", "held", "failed", "removed")
-    return next((state for state in order if getattr(row, state)), "completed")
+    state = next((state for state in order if getattr(row, state)), "completed")
+    is_partial = state in ("failed", "removed") and getattr(row, state) < row.total
+    return badge(state, f"some {state}" if is_partial else state)
 
 
 @register.filter

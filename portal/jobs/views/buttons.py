@@ -89,7 +89,10 @@ def on_jobs(request: HttpRequest, batch: int, proc: int | None = None) -> HttpRe
 
 def _edit(request: HttpRequest, batch: Batch, procs: Sequence[int] | None) -> str:
     user = visitor(request)
-    told = f"Edited {counted(actions.edit(user, batch, procs, _settings(request)), 'job')}"
+    edited = actions.edit(user, batch, procs, _settings(request))
+    if not edited and procs is None:
+        return "Saved. No job is waiting, so it applies when one runs again."
+    told = f"Edited {counted(edited, 'job')}"
     if "release" in request.POST and (released := actions.release(user, batch, procs)):
         told += f", and released {released:,}"
     return f"{told}."

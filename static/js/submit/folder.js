@@ -80,9 +80,14 @@ export async function upload(picked, { missing, chosen, signal }) {
     const sent = `${files.toLocaleString("en")} of ${counted(totalFiles)} · ${sized(bytes)} of ${sized(totalBytes)}`;
     say(draft.unfinished, PHASES[phase] ?? sent, fraction);
   };
-  const { id, files, bytes } = await uploadFolder(content, { ...options, onProgress, signal });
-  const survey = await ask(`/submit/folders/${id}/`, { signal });
-  draft.folder = { id, name, files, bytes, ...survey };
+  try {
+    const { id, files, bytes } = await uploadFolder(content, { ...options, onProgress, signal });
+    const survey = await ask(`/submit/folders/${id}/`, { signal });
+    draft.folder = { id, name, files, bytes, ...survey };
+  } catch (error) {
+    if (options.base) draft.unfinished = ""; // the folder that it was to join is still whole
+    throw error;
+  }
   draft.unfinished = "";
   return !options.base;
 }

@@ -109,7 +109,7 @@ function queueWork(step, retry) {
 /** `picking` may be a promise. `chosen` is the place of the missing input that it is meant for. */
 function receive(picking, chosen = null) {
   const missing = [...form.querySelectorAll("[data-missing]")].map((each) => each.dataset.missing);
-  if (!chosen) uploading?.abort();
+  if (!chosen && !missing.length) uploading?.abort();
   const { signal } = (uploading = new AbortController());
   tell(byId("send-problem"), "");
   queueWork(
@@ -135,13 +135,13 @@ function chooseMissing(button) {
 // Submit
 
 async function send() {
-  const unseen = draft.folder?.id;
+  const [seenFolder, seenProblem] = [draft.folder?.id, !byId("upload-problem").hidden];
   for (let awaited; awaited !== work; ) await (awaited = work);
-  if (draft.unfinished || !byId("upload-problem").hidden) {
+  if (draft.unfinished || !(seenProblem || byId("upload-problem").hidden)) {
     throw new Error("The folder is not all here. Drop it again, then press Submit.");
   }
   if (!draft.folder) throw new Error("Drop or choose a job folder first.");
-  if (draft.folder.id !== unseen && draft.folder.ambiguous) {
+  if (draft.folder.id !== seenFolder && draft.folder.ambiguous) {
     byId("file").focus();
     throw new Error("The folder has several descriptions. Choose one, then press Submit.");
   }
