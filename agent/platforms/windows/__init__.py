@@ -1,0 +1,1 @@
+"""Windows, through ctypes. `paths`, `commands` and `environment` also load on other systems."""

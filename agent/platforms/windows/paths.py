@@ -1,0 +1,35 @@
+"""Windows paths, as text."""
+
+import errno
+import ntpath
+
+EXTENDED, EXTENDED_UNC = "\\\\?\\", "\\\\?\\UNC\\"
+# CreateProcess takes no longer a working folder, whatever the system's settings.
+MAX_DIRECTORY = 258
+MAX_PLAIN = 259
+
+
+def extended(path: str) -> str:
+    """An absolute path in the form that has no length limit, and in which CON is a plain name."""
+    if path.startswith(EXTENDED):
+        return path
+    path = ntpath.normpath(path)
+    return EXTENDED_UNC + path[2:] if path.startswith("\\\\") else EXTENDED + path
+
+
+def plain(path: str) -> str:
+    if path.startswith(EXTENDED_UNC):
+        return "\\\\" + path.removeprefix(EXTENDED_UNC)
+    return path.removeprefix(EXTENDED)
+
+
+def is_unc(path: str) -> bool:
+    return ntpath.normpath(plain(path)).startswith("\\\\")
+
+
+def within(folder: str, path: str) -> str:
+    """The place of a relative path below a folder. No name can reach a stream or lead outside."""
+    names = [name for name in path.replace("\\", "/").split("/") if name not in ("", ".")]
+    if ":" in path or ".." in names:
+        raise OSError(errno.EINVAL, "not a name that a Windows file can have", path)
+    return "\\".join([extended(folder).rstrip("\\"), *names])
