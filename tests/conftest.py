@@ -107,6 +107,15 @@ def shared_pool(pool_template):
         yield pool
 
 
+@pytest.fixture(scope="session")
+def wine():
+    """A Windows of its own for this test process: see tests/wine.py."""
+    from tests.wine import booted
+
+    with booted() as windows:
+        yield windows
+
+
 # The browser
 
 

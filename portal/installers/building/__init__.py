@@ -1,0 +1,1 @@
+"""Makes the installers of both systems, on Linux. It needs no database."""
