@@ -95,7 +95,8 @@ def _truth(text: str, scope: Scope) -> bool | None:
     if match := _VERSION.fullmatch(text):
         wanted = tuple(map(int, match[2].split(".")))
         return bool(_COMPARISONS[match[1]](VERSION[: len(wanted)], wanted))
-    return _constant(text.lower())
+    constant = _constant(text.lower())
+    return scope.condition(text) if constant is None else constant
 
 
 def _constant(word: str) -> bool | None:

@@ -82,6 +82,10 @@ class Scope:
     def undefined(self, name: str) -> None:
         """Hears of a reference that has neither a definition nor a default."""
 
+    def condition(self, text: str) -> bool | None:
+        """The truth of an `if` that has none of HTCondor's forms. None refuses it."""
+        return None
+
     def defines(self, name: str) -> bool:
         return bool(self.texts[name] if name in self.texts else self.predefined(name))
 

@@ -1,0 +1,1 @@
+"""Configuration files, in HTCondor's syntax. The agent applies them; the portal checks layers."""

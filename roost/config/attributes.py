@@ -1,0 +1,57 @@
+"""What the configuration puts into the ads: policy expressions and STARTD_ATTRS."""
+
+from collections.abc import Sequence
+
+from roost import classad
+from roost.protocol import AdText
+from roost.submit.findings import shown
+
+from .catalogue import POLICY_ATTRIBUTES
+from .table import NAME, Table
+
+_WHEN_EMPTY = {"START": "true", "CONTINUE": "true", "WANT_VACATE": "true"}
+_WHEN_EMPTY |= {"WANT_SUSPEND": "SUSPEND", "MACHINE_MAX_VACATE_TIME": "600"}
+_WHEN_EMPTY |= {"RANK": "0", "MAXJOBRETIREMENTTIME": "0"}
+
+
+def _most_specific(table: Table, name: str, prefixes: Sequence[str]) -> str:
+    return next((prefix + name for prefix in prefixes if table.has(prefix + name)), name)
+
+
+def policy(table: Table, prefixes: Sequence[str] = ()) -> AdText:
+    """`prefixes` are those of one slot, the most specific first."""
+    found = {}
+    for setting, attribute in POLICY_ATTRIBUTES.items():
+        name = _most_specific(table, setting, prefixes)
+        found[attribute] = table.expression(name) or _WHEN_EMPTY.get(setting, "false")
+        _check_kind(table, name, found[attribute])
+    if (ceiling := table.real("MAX_LOAD")) is not None:
+        below = f"LoadAvg <= {ceiling}"
+        found["Start"] = below if found["Start"] == "true" else f"({found['Start']}) && {below}"
+    return found
+
+
+def _check_kind(table: Table, name: str, text: str) -> None:
+    expression = classad.parse(text)
+    if not expression.references.all and isinstance(expression.evaluate(), str):
+        table.refuse(name, "is a string. Write the expression without the double quotes.")
+
+
+def published(table: Table, prefixes: Sequence[str] = ()) -> AdText:
+    found = {}
+    for listing in ("STARTD_EXPRS", "STARTD_ATTRS", *(f"{p}STARTD_ATTRS" for p in prefixes)):
+        for name in table.words(listing) if table.has(listing) else ():
+            if not NAME.fullmatch(name):
+                table.refuse(listing, f"lists {shown(name)}, which is not a name.")
+            elif name.upper() in POLICY_ATTRIBUTES:
+                continue
+            elif text := table.expression(_most_specific(table, name, prefixes)):
+                found[name] = text
+    return found
+
+
+def point_out_valueless(table: Table, advertised: set[str]) -> None:
+    """Only a warning: a shared list often names what some machines define."""
+    for name in table.words("STARTD_ATTRS"):
+        if name not in advertised and not table.has(name):
+            table.warn("STARTD_ATTRS", f'lists {name}. Add a line "{name} = VALUE".', "no-value")
