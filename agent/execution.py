@@ -19,7 +19,7 @@ from agent.machine import Machine
 from agent.meter import Meter
 from agent.outbox import Outbox
 from agent.platforms.base import Exit, Launch, Platform, Sink
-from agent.sandbox import Sandbox
+from agent.sandbox import Sandbox, ad_text
 from agent.threads import in_thread
 from agent.workspace import Workspace
 from roost.protocol import Claim, Ended, Outcome
@@ -46,6 +46,7 @@ class Facilities:
     tell: Callable[[e.Event], None]
     spawn: Callable[[Coroutine[Any, Any, None]], "asyncio.Task[None]"]
     on_trouble: Callable[[str], None]  # the machine, not the job, is at fault
+    grant: Callable[[Claim], launches.Grant] = launches.grant_nothing
 
 
 class Execution:
@@ -58,6 +59,7 @@ class Execution:
             LogFile(site.workspace.logs, claim.attempt, "stderr"),
         )
         self.running = False
+        self._grant = site.grant(claim)
         self._files = claim.inputs + claim.restored
         self._checkpoints = 0
         self._killed = False
@@ -80,6 +82,9 @@ class Execution:
         else:
             site.spawn(self._stage_slowly(self.sandbox))
 
+    def _machine_ad(self) -> str:
+        return self._site.machine.slot_ad_text(self.claim) + ad_text(self._grant.attributes)
+
     def _fill(self, sandbox: Sandbox, machine_ad: str) -> None:
         sandbox.fill(self.claim, machine_ad, self._site.cache, self._site.platform)
 
@@ -90,7 +95,7 @@ class Execution:
         if self._site.cache.lacking(files) or sum(file.size for file in files) > SMALL_BYTES:
             return False
         try:
-            self._fill(sandbox, self._site.machine.slot_ad_text(self.claim))
+            self._fill(sandbox, self._machine_ad())
         except (OSError, ValueError, Damaged):
             return False  # the slow way meets the same fault, and deals with it
         return True
@@ -112,7 +117,7 @@ class Execution:
         cache, refetched = self._site.cache, set[str]()
         while await self._unless_killed(cache.fetch(self._files)):
             try:
-                await in_thread(self._fill, sandbox, self._site.machine.slot_ad_text(self.claim))
+                await in_thread(self._fill, sandbox, self._machine_ad())
                 return
             except Damaged as damage:
                 if damage.sha256 in refetched:
@@ -164,7 +169,13 @@ class Execution:
         site, logs = self._site, (self.logs[0].path, self.logs[1].path)
         again = self._checkpoints > 0
         launch = launches.for_job(
-            self.claim, self.sandbox.path, logs, site.platform, site.machine.python, again
+            self.claim,
+            self._grant,
+            self.sandbox.path,
+            logs,
+            site.platform,
+            site.machine.python,
+            again,
         )
         self.running = True
         self.meter.started(time.monotonic())
@@ -183,6 +194,8 @@ class Execution:
                 self._finish(Outcome.START_FAILED, why)
         elif exit.lost:
             self._finish(Outcome.EVICTED, "The process that watched over the job was killed.")
+        elif exit.crowded_out:
+            self._finish(Outcome.EVICTED, "The machine ran short of memory.")
         elif exit.out_of_memory:
             self._finish(*self.meter.out_of_memory())
         elif exit.code != 0 and self._site.workspace.free_bytes() < FULL_BELOW_BYTES:
@@ -194,6 +207,14 @@ class Execution:
     def interrupt(self, signal_name: str) -> None:
         if self.sandbox and self.running:
             self.sandbox.container.interrupt(signal_name)
+
+    def suspend(self) -> None:
+        if self.sandbox and self.running:
+            self.sandbox.container.suspend()
+
+    def resume(self) -> None:
+        if self.sandbox and self.running:
+            self.sandbox.container.resume()
 
     def kill(self) -> None:
         self._killed = True
@@ -269,4 +290,6 @@ class Execution:
 
     def disk_bytes(self) -> int:
         logs = self.logs[0].size() + self.logs[1].size()
-        return logs + (self.sandbox.disk_bytes() if self.sandbox else 0)
+        if not self.sandbox:
+            return logs
+        return logs + self.sandbox.disk_bytes() + self.sandbox.container.hidden_disk_bytes()

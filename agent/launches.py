@@ -4,9 +4,11 @@ import os
 import shutil
 from functools import lru_cache
 
+from msgspec import Struct
+
 from agent.platforms.base import Launch, Platform, Sink, StartFailure
 from agent.sandbox import JOB_AD, MACHINE_AD
-from roost.protocol import Claim
+from roost.protocol import AdText, Claim
 
 SCRATCH_VARIABLES = (
     "HOME",
@@ -38,16 +40,30 @@ NO_GPUS = {
 }
 
 
+class Grant(Struct, frozen=True):
+    """What the machine gives one claim, besides cores, memory and disk."""
+
+    variables: dict[str, str] = {}  # the job's own environment overrides them
+    attributes: AdText = {}  # added to its .machine.ad
+    folders: list[str] = []  # data sets, which a container must have mounted
+    gpus: list[str] = []  # by id
+
+
+def grant_nothing(claim: Claim) -> Grant:
+    return Grant()
+
+
 @lru_cache(maxsize=32)
 def _defaults(cpus: int, search_path: str) -> dict[str, str]:
     threads = dict.fromkeys(THREAD_VARIABLES, str(max(cpus, 1)))
     return {"PATH": search_path, "BATCH_SYSTEM": "HTCondor", **threads, **NO_GPUS}
 
 
-def environment(claim: Claim, sandbox: str, search_path: str) -> dict[str, str]:
+def environment(claim: Claim, grant: Grant, sandbox: str, search_path: str) -> dict[str, str]:
     return {
         **_defaults(claim.cpus, search_path),
         **dict.fromkeys(SCRATCH_VARIABLES, sandbox),
+        **grant.variables,
         **claim.environment,
         # A job that is submitted from within a job, with getenv, carries stale ones of these.
         "_CONDOR_SCRATCH_DIR": sandbox,
@@ -76,13 +92,14 @@ def program_path(claim: Claim, sandbox: str, search_path: str) -> str:
 
 def for_job(
     claim: Claim,
+    grant: Grant,
     sandbox: str,
     logs: tuple[str, str],
     platform: Platform,
     python: str | None,
     again: bool,
 ) -> Launch:
-    variables = environment(claim, sandbox, platform.job_path)
+    variables = environment(claim, grant, sandbox, platform.job_path)
     program = program_path(claim, sandbox, platform.job_path)
     directory, stdout, stderr = sandbox, Sink(logs[0]), Sink(logs[1])
     if place := claim.in_place:

@@ -1,9 +1,11 @@
 """What the agent needs from an operating system."""
 
+import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -18,6 +20,28 @@ class Isolation(Struct, frozen=True):
     switch_accounts: bool
     job_uids: range
     use_cgroups: bool
+    job_groups: tuple[str, ...] = ()  # further groups of jobs' accounts, by name or number
+    runtimes: tuple[str, ...] = ()  # container runtimes to try, by name or path, the best first
+
+
+class Allowance(Struct, frozen=True):
+    """What all jobs together may take of the machine. None: all that it has."""
+
+    cores: int | None = None
+    memory_mb: int | None = None
+    low_priority: bool = False
+
+
+class Senses(Struct, frozen=True):
+    """What goes on in the machine. None: it cannot be sensed here."""
+
+    busy_seconds: float  # CPU time that the whole machine has used so far
+    job_seconds: float  # the part of this agent's jobs, as of the last `measure`
+    load: float | None = None  # the system's own one-minute average
+    keyboard_idle: float | None = None  # seconds since input, remote terminals included
+    console_idle: float | None = None  # seconds since input at the machine itself
+    on_battery: bool | None = None
+    battery_percent: int | None = None
 
 
 class Sink(Struct, frozen=True):
@@ -28,6 +52,17 @@ class Sink(Struct, frozen=True):
     append: bool = True
 
 
+class Image(Struct, frozen=True):
+    """A container image that a program runs in."""
+
+    name: str  # a URL such as docker://python:3.12, or the full path of a file or a folder
+    sandbox: str
+    notes: str  # how the paths of the runtime's own files begin, where no job can reach them
+    folders: list[str] = []  # that it may read, besides the sandbox
+    gpus: list[str] = []
+    override_entrypoint: bool = False
+
+
 class Launch(Struct):
     argv: list[str]
     environment: dict[str, str]
@@ -35,11 +70,13 @@ class Launch(Struct):
     stdout: Sink
     stderr: Sink | None  # None: the same stream as stdout
     stdin: str | None = None
+    image: Image | None = None  # with one, an empty argv runs the image's own command
 
 
 class StartFailure(Struct):
-    step: Literal["container", "account", "directory", "stdin", "logs", "program"]
+    step: Literal["container", "account", "directory", "stdin", "logs", "program", "image"]
     errno: int
+    detail: str = ""  # the whole explanation, where an errno cannot give it
 
 
 class Exit(Struct):
@@ -50,6 +87,7 @@ class Exit(Struct):
     out_of_memory: bool = False
     failure: StartFailure | None = None
     lost: bool = False  # the agent lost hold of the job, and ended it
+    crowded_out: bool = False  # killed for lack of memory, though within its own limit
 
 
 class Sample(Struct):
@@ -82,6 +120,17 @@ class Container(ABC):
         """End every process."""
 
     @abstractmethod
+    def suspend(self) -> None:
+        """Halt every process, until `resume`, `interrupt` or `kill`."""
+
+    @abstractmethod
+    def resume(self) -> None: ...
+
+    def hidden_disk_bytes(self) -> int:
+        """The size of files that were deleted from the sandbox but are open. Any thread may ask."""
+        return 0
+
+    @abstractmethod
     def close(self) -> None:
         """Give up the account and the limits, once nothing runs."""
 
@@ -91,9 +140,34 @@ class Platform(ABC):
     job_path: ClassVar[str]
     scratch_folder: ClassVar[Path]  # the default for EXECUTE
     trivial_command: ClassVar[list[str]]
+    ticking_command: ClassVar[list[str]]  # prints without pause, until it is killed
 
     @abstractmethod
     def __init__(self, agent_id: str, isolation: Isolation) -> None: ...
+
+    @cached_property
+    def _readings(self) -> dict[str, asyncio.Task[bool]]:
+        return {}
+
+    async def can_read(self, path: str, seconds: float = 10) -> bool:
+        """Whether a job's account can read a file or list a folder. No answer in time is a no."""
+        # A try on a dead share may never end, so later questions wait for the same one.
+        if path not in self._readings:
+            self._readings[path] = asyncio.create_task(self._try_reading(path))
+            self._readings[path].add_done_callback(lambda _: self._readings.pop(path))
+        done, _ = await asyncio.wait([self._readings[path]], timeout=seconds)
+        return any(task.result() for task in done)
+
+    @abstractmethod
+    async def _try_reading(self, path: str) -> bool:
+        """It may take for ever, but never blocks the event loop."""
+
+    @abstractmethod
+    def restrain(self, allowance: Allowance) -> None:
+        """Hold all jobs to this from now on, the running ones too."""
+
+    @abstractmethod
+    def sense(self) -> Senses: ...
 
     @staticmethod
     @abstractmethod
@@ -122,8 +196,19 @@ class Platform(ABC):
     def containment(self) -> str:
         """What holds a job's processes together, in a word or two."""
 
+    def attributes(self) -> dict[str, Value]:
+        """More for the machine's ad, on how jobs are contained."""
+        return {}
+
     @abstractmethod
     def container(self, sandbox: str, memory_limit_mb: int | None) -> Container: ...
+
+    async def find_runtimes(self, runs: Callable[[list[str]], Awaitable[bool]]) -> dict[str, Value]:
+        """Which container images it can run, for the ad. `runs` tries a command as a job."""
+        return {}
+
+    def container_for_image(self, sandbox: str, memory_limit_mb: int | None) -> Container:
+        raise OSError("this machine runs no container images")
 
     @abstractmethod
     def measure(self) -> dict[Container, Sample]:

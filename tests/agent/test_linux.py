@@ -6,7 +6,8 @@ import pytest
 
 from agent.platforms.base import Launch, Sink
 from agent.platforms.linux import cgroups, programs
-from agent.platforms.linux.supervisor import Job, Supervisor
+from agent.platforms.linux.job import Job
+from agent.platforms.linux.supervisor import Supervisor
 from tests.agent.rig import all_gone
 
 
@@ -40,14 +41,14 @@ def test_a_python_file_may_pick_an_installed_interpreter(tmp_path, line, own_pat
 
 
 def test_every_kind_of_cgroup_on_this_host_holds_a_job_and_its_orphans(tmp_path):
-    homes = [each for each in cgroups.own_cgroups() if os.access(each[0], os.W_OK)]
+    homes = list(cgroups.choices())
     if not homes:
         pytest.skip("needs a cgroup that this account may write")
 
     async def run(groups, log):
         supervisor, ended = Supervisor(None, groups), asyncio.Event()
         job = Job(supervisor, str(tmp_path), None)
-        script = f"(setsid sleep 600 & echo $!); cat {job.cgroup.path}/cgroup.procs"
+        script = f"(setsid sleep 600 & echo $!); cat {job.cgroup.places[0]}/cgroup.procs"
         launch = Launch(["/bin/sh", "-c", script], {}, str(tmp_path), Sink(str(log)), None)
         job.start(launch, lambda exit: ended.set())
         await ended.wait()
@@ -60,6 +61,6 @@ def test_every_kind_of_cgroup_on_this_host_holds_a_job_and_its_orphans(tmp_path)
             groups.close()
 
     for home, flavour in homes:
-        groups = cgroups.Cgroups(home / f"roost-test-{uuid.uuid4().hex}", flavour)
+        groups = cgroups.Cgroups(f"roost-test-{uuid.uuid4().hex}", home, flavour)
         asyncio.run(run(groups, tmp_path / flavour.kind))
-        assert not groups.root.exists()
+        assert not any(map(os.path.exists, groups.all_jobs.places))

@@ -3,10 +3,11 @@
 import fcntl
 import grp
 import pwd
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
+from agent.errors import AgentError
 from agent.files import private
 from agent.platforms.linux import processes
 
@@ -34,10 +35,23 @@ def _has_name(number: int) -> bool:
     return False
 
 
+def _group_number(name: str) -> int:
+    if name.isascii() and name.isdigit() and int(name) < 2**32 - 1:
+        return int(name)
+    try:
+        return grp.getgrnam(name).gr_gid
+    except (KeyError, ValueError):
+        raise AgentError(
+            f'JOB_GROUPS lists "{name}", and this machine has no such group. '
+            "Give the name or the number of the group that may use the share."
+        ) from None
+
+
 class Accounts:
     """An agent holds whole blocks of uids, each by a lock on a file that names the agent."""
 
-    def __init__(self, agent_id: str, uids: range) -> None:
+    def __init__(self, agent_id: str, uids: range, groups: Iterable[str] = ()) -> None:
+        self.groups = [_group_number(name) for name in groups]
         LOCKS.mkdir(mode=0o700, exist_ok=True)
         self._agent_id = agent_id
         self._uids = uids

@@ -8,6 +8,7 @@ Each import makes every fork dearer, so it takes few, and none from Roost.
 import contextlib
 import ctypes
 import errno
+import gc
 import marshal
 import os
 import select
@@ -24,9 +25,15 @@ else:
     import _signal as signal  # without the enums, whose pages each child would have to copy
 
 PR_SET_CHILD_SUBREAPER = 36
+# Linux has not enforced this limit since 2.4, and all descendants inherit it. It carries a job's
+# key, which marks its processes whatever becomes of their parents, sessions and variables.
+RLIMIT_LOCKS = 10
+FAREWELL_SECONDS = 60
 WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 # Held back, not ignored: a job would inherit an ignored signal.
 BLOCKED = (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGQUIT, signal.SIGTERM)
+LIBC = ctypes.CDLL(None)
+Limit = ctypes.c_uint64 * 2
 
 
 def pack(message: "Message") -> bytes:
@@ -50,20 +57,34 @@ def children() -> set[int]:
             return set(map(int, listing.read().split()))
     except FileNotFoundError:  # a kernel without CONFIG_PROC_CHILDREN
         found = set()
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as stat:
-                if int(stat.read().rpartition(b")")[2].split()[1]) == me:
-                    found.add(int(pid))
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            try:
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            except ChildProcessError:
+                continue
+            found.add(pid)
         return found
 
 
-def enter_cgroup(door: str | None) -> None:
-    if door:
-        file = os.open(door, os.O_WRONLY)
-        try:
-            os.write(file, b"0")
-        finally:
-            os.close(file)
+def figure(path: str, label: bytes) -> int:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return int(file.read().partition(label)[2].split(None, 1)[0])
+    except (OSError, LookupError, ValueError):
+        return 0
+
+
+def tell_kernel(path: str, text: bytes) -> None:
+    file = os.open(path, os.O_WRONLY)
+    try:
+        os.write(file, text)
+    finally:
+        os.close(file)
+
+
+def enter_cgroups(doors: list[str]) -> None:
+    for door in doors:
+        tell_kernel(door, b"0")
 
 
 def spawn_plain(order: "Order") -> int:
@@ -75,7 +96,7 @@ def spawn_plain(order: "Order") -> int:
         actions.append((os.POSIX_SPAWN_DUP2, 1, 2))
     os.chdir(order["directory"])
     try:
-        enter_cgroup(order["cgroup"])  # for a moment, so that the job is born there
+        enter_cgroups(order["cgroups"])  # for a moment, so that the job is born there
         argv, environment = order["argv"], order["environment"]
         return os.posix_spawn(
             argv[0], argv, environment, file_actions=actions, setsid=True, setsigmask=()
@@ -83,7 +104,7 @@ def spawn_plain(order: "Order") -> int:
     finally:
         os.chdir("/")
         try:
-            enter_cgroup(order["own_cgroup"])
+            enter_cgroups(order["own_cgroups"])
         except OSError as error:
             sys.exit(f"The launcher cannot leave a job's cgroup: {error}")
 
@@ -100,18 +121,39 @@ def redirect(order: "Order", as_job: bool) -> None:
             os.dup2(file, number)
 
 
+def hold_back(order: "Order") -> None:
+    if order["cpus"]:
+        with contextlib.suppress(OSError):  # a core may have gone offline
+            os.sched_setaffinity(0, order["cpus"])
+    if order["nice"]:
+        os.nice(order["nice"])
+        # Most desktops share the cores out between sessions first, whatever their processes' nice.
+        with contextlib.suppress(OSError):
+            tell_kernel("/proc/self/autogroup", b"%d" % order["nice"])
+
+
+def take_account(order: "Order") -> None:
+    uid = order["uid"]
+    # The client of a container runtime opens the job's files as the job, but runs as the agent.
+    way_back = 0 if order["farewell"] else uid
+    os.setgroups(order["groups"])
+    os.setresgid(uid, uid, way_back)
+    os.setresuid(way_back, uid, way_back)
+    if order["groups"]:
+        os.umask(0o002)  # what it leaves on a share is for the group, as its uid is only lent
+
+
 def become_job(order: "Order", failures: int) -> "NoReturn":
     step = "container"
     try:
         os.setsid()
-        enter_cgroup(order["cgroup"])
+        enter_cgroups(order["cgroups"])
+        hold_back(order)
         step = "logs"
         redirect(order, as_job=False)
         step = "account"
-        if uid := order["uid"]:
-            os.setgroups([])
-            os.setgid(uid)
-            os.setuid(uid)
+        if order["uid"]:
+            take_account(order)
         step = "directory"
         os.chdir(order["directory"])
         step = "stdin"
@@ -121,6 +163,11 @@ def become_job(order: "Order", failures: int) -> "NoReturn":
         redirect(order, as_job=True)
         if not order["stderr"]:
             os.dup2(1, 2)
+        if order["uid"] and order["farewell"]:
+            os.seteuid(0)
+            os.setgid(0)
+            os.setgroups([])
+            os.umask(0o022)
         step = "program"
         signal.pthread_sigmask(signal.SIG_UNBLOCK, BLOCKED)
         os.execve(order["argv"][0], order["argv"], order["environment"])
@@ -135,6 +182,8 @@ class Launcher:
         self.orders, self.news = orders, news
         self.unread, self.unsent = bytearray(), bytearray()
         self.keys: dict[int, int] = {}  # a job's first process -> the agent's name for it
+        self.running: dict[int, Order] = {}
+        self.own_peak_kb = 0
         self.failures: dict[int, tuple[str, int]] = {}
         self.failures_in, self.failures_out = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
         self.wakeups, wake = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
@@ -164,6 +213,7 @@ class Launcher:
 
     def start(self, key: int, order: "Order") -> None:
         pid = 0
+        LIBC.setrlimit64(RLIMIT_LOCKS, Limit(key, -1))
         if order["plain"]:
             # posix_spawn does not tell which step failed; the long way round will.
             with contextlib.suppress(OSError, ValueError):
@@ -171,9 +221,10 @@ class Launcher:
         try:
             pid = pid or os.fork() or become_job(order, self.failures_out)
         except OSError as error:
-            self.unsent += pack(("exited", key, 0, 0.0, 0, ("container", error.errno), False))
+            self.unsent += pack(("exited", key, 0, (0.0, 0, 0), ("container", error.errno), False))
         else:
             self.keys[pid] = key
+            self.running[key] = {name: order[name] for name in ("thawing", "farewell")}
             self.unsent += pack(("started", key, pid))
 
     def send_signal(self, key: int, number: int) -> None:
@@ -185,17 +236,47 @@ class Launcher:
                     os.kill(pid, number)
 
     def reap(self) -> None:
-        ended = []
-        with contextlib.suppress(ChildProcessError):
-            while (child := os.wait4(-1, os.WNOHANG))[0]:
-                if child[0] in self.keys:
-                    ended.append((self.keys.pop(child[0]), *child))
+        ended, childless = [], False
+        try:
+            while child := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                pid = child.si_pid
+                if pid in self.keys:
+                    ended.append((self.keys.pop(pid), pid, *self.bury(pid)))
+                else:
+                    key = figure(f"/proc/{pid}/limits", b"Max file locks")
+                    self.unsent += pack(("orphan", key, *self.bury(pid)[1]))
+        except ChildProcessError:
+            childless = True
         # What outlives a job's first process has been adopted by now. Mostly there is nothing.
-        strays = bool(ended and children() - self.keys.keys())
+        strays = bool(ended and not childless and children() - self.keys.keys())
         for key, pid, status, used in ended:
+            del self.running[key]
             failure = self.failure_of(pid) if status else None
-            cpu = used.ru_utime + used.ru_stime
-            self.unsent += pack(("exited", key, status, cpu, used.ru_maxrss, failure, strays))
+            self.unsent += pack(("exited", key, status, used, failure, strays))
+
+    def bury(self, pid: int) -> tuple[int, tuple[float, int, int]]:
+        _, status, used = os.wait4(pid, 0)
+        # A program's peak starts at that of the process which it replaced: a copy of this one.
+        if used.ru_maxrss > self.own_peak_kb:
+            self.own_peak_kb = figure("/proc/self/status", b"VmHWM:") + 512
+        peak_kb = used.ru_maxrss if used.ru_maxrss > self.own_peak_kb else 0
+        io_bytes = (used.ru_inblock + used.ru_oublock) * 512
+        return status, (used.ru_utime + used.ru_stime, peak_kb, io_bytes)
+
+    def leave(self) -> None:
+        for order in self.running.values():
+            if order["thawing"]:
+                with contextlib.suppress(OSError):
+                    tell_kernel(order["thawing"], b"THAWED")
+        kill_everything()
+        # A container may be the child of a daemon, and out of our reach.
+        for argv, environment in filter(None, (each["farewell"] for each in self.running.values())):
+            with contextlib.suppress(OSError):
+                os.posix_spawn(argv[0], argv, environment, setsigmask=())
+        signal.alarm(FAREWELL_SECONDS)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.wait()
 
     def failure_of(self, pid: int) -> tuple[str, int] | None:
         with contextlib.suppress(BlockingIOError):
@@ -225,13 +306,15 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, BLOCKED)
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
-    if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
+    if LIBC.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0):
         sys.exit("This kernel cannot hand a job's orphans to the agent.")
+    gc.disable()  # it makes no cycles, and a collection in a child would copy every page
+    launcher = Launcher(orders, news)
     try:
         with contextlib.suppress(BrokenPipeError):
-            Launcher(orders, news).serve()
+            launcher.serve()
     finally:
-        kill_everything()
+        launcher.leave()
 
 
 if __name__ == "__main__":

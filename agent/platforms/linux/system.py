@@ -7,17 +7,21 @@ import os
 import platform
 import signal
 import stat
+import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from agent.errors import AgentError
-from agent.platforms.base import Container, Isolation, Platform, Sample
+from agent.platforms.base import Allowance, Container, Isolation, Platform, Sample, Senses
 from agent.platforms.linux import cgroups, processes, programs
 from agent.platforms.linux.accounts import Accounts, try_lock
+from agent.platforms.linux.job import Job
 from agent.platforms.linux.processes import Process
-from agent.platforms.linux.supervisor import Job, Supervisor
+from agent.platforms.linux.senses import Sensors
+from agent.platforms.linux.supervisor import Supervisor
+from agent.threads import in_thread
 from roost.classad import Value
 
 ARCHITECTURES = {"x86_64": "X86_64", "i686": "INTEL"}
@@ -31,6 +35,8 @@ DISTRIBUTIONS = {
 }
 CPU_FLAGS = ("ssse3", "sse4_1", "sse4_2", "avx", "avx2", "avx512f", "avx512dq", "avx512_vnni")
 SPARE_MEMORY = 0.02
+# It opens the path, because a share's server may refuse what the modes seem to allow.
+TRY_READING = 'if [ -d "$1" ]; then cd "$1" && : <.; else [ -f "$1" ] && : <"$1"; fi'
 
 
 def _facts(path: str) -> dict[str, str]:
@@ -65,10 +71,14 @@ class Linux(Platform):
     job_path = "/usr/local/bin:/usr/bin:/bin"
     scratch_folder = Path("/var/tmp")
     trivial_command = ["/bin/sh", "-c", ":"]
+    ticking_command = ["/bin/sh", "-c", "while :; do echo; done"]
 
     def __init__(self, agent_id: str, isolation: Isolation) -> None:
         self.switches_accounts = isolation.switch_accounts and os.geteuid() == 0
-        self._accounts = Accounts(agent_id, isolation.job_uids) if self.switches_accounts else None
+        self._accounts = None
+        if self.switches_accounts:
+            self._accounts = Accounts(agent_id, isolation.job_uids, isolation.job_groups)
+        self._sensors = Sensors(isolation.job_uids)
         self._cgroups = cgroups.find(agent_id) if isolation.use_cgroups else None
         self._supervisor = Supervisor(self._accounts, self._cgroups)
 
@@ -107,7 +117,35 @@ class Linux(Platform):
             asyncio.get_running_loop().add_signal_handler(number, callback)
 
     def containment(self) -> str:
-        return self._cgroups.flavour.kind if self._cgroups else "process tree"
+        return self._cgroups.version.kind if self._cgroups else "process tree"
+
+    def attributes(self) -> dict[str, Value]:
+        have = self._cgroups.controllers if self._cgroups else set()
+        cores = "cpuset" if "cpuset" in have else "quota" if "cpu" in have else "affinity"
+        return {
+            "JobMemoryLimits": "kernel" if "memory" in have else "checks",
+            "JobCoreLimits": cores,
+            "JobSuspension": "freezer" if "freezer" in have else "signals",
+        }
+
+    def restrain(self, allowance: Allowance) -> None:
+        if allowance != self._supervisor.restraint.allowance:
+            self._supervisor.restraint.change(allowance, self._supervisor.running_pids())
+
+    def sense(self) -> Senses:
+        return self._sensors.sense(self._supervisor.cpu_seconds())
+
+    async def _try_reading(self, path: str) -> bool:
+        accounts = self._accounts
+        try:
+            uid = accounts.take() if accounts else None
+        except OSError:
+            return False
+        try:
+            return await in_thread(_reads, path, uid, accounts.groups if accounts else None)
+        finally:
+            if accounts and uid:
+                accounts.give_back(uid)
 
     def container(self, sandbox: str, memory_limit_mb: int | None) -> Container:
         return Job(self._supervisor, sandbox, memory_limit_mb)
@@ -134,6 +172,9 @@ class Linux(Platform):
     def end_leftovers(self, workspace: Path) -> None:
         groups = self._cgroups.existing() if self._cgroups else []
 
+        for group in groups:
+            group.freeze(False)
+
         def marked(process: Process) -> bool:
             sandbox = processes.sandbox_of(process.pid)
             return sandbox is not None and Path(sandbox).parent == workspace
@@ -152,11 +193,28 @@ class Linux(Platform):
                 ctypes.CDLL(None).malloc_trim(0)
 
     def close(self) -> None:
+        self._sensors.close()
         self._supervisor.stop_launcher()
         if self._cgroups:
             self._cgroups.close()
         if self._accounts:
             self._accounts.close()
+
+
+def _reads(path: str, uid: int | None, groups: list[int] | None) -> bool:
+    command = ["/bin/sh", "-c", TRY_READING, "sh", path]
+    try:
+        return not subprocess.call(
+            command,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            user=uid,
+            group=uid,
+            extra_groups=groups,
+        )
+    except (OSError, ValueError):
+        return False
 
 
 def _runs_as(uids: list[int], process: Process) -> bool:
@@ -171,5 +229,5 @@ def _kill_all(chosen: Callable[[Process], bool]) -> None:
         if not alive:
             return
         for process in alive:
-            processes.kill(process)
+            processes.send(process, signal.SIGKILL)
         time.sleep(0.02)
