@@ -57,6 +57,8 @@ class DataFolder:
             descriptor, temporary = tempfile.mkstemp(dir=self.path)
             with open(descriptor, "w", encoding="utf-8") as file:
                 file.write(f"{value}\n")
+                file.flush()
+                os.fsync(descriptor)
             os.replace(temporary, self.path / name)
 
     @contextmanager

@@ -23,6 +23,7 @@ _assets = _package if (_package / "templates").is_dir() else _package.parent
 
 ROOST_DATA: Path = _data.path
 ROOST_BLOBS: Path = Path(env.str("ROOST_BLOBS", "") or ROOST_DATA / "blobs").absolute()
+ROOST_CONDA_CHANNEL: str = env.str("ROOST_CONDA_CHANNEL", "") or "conda-forge"
 ROOST_LEASE_SECONDS: float = read(
     "ROOST_LEASE_SECONDS", 2400.0, environment.positive_number, "a number of seconds above 0"
 )
@@ -52,6 +53,7 @@ INSTALLED_APPS = [
     "portal.pool",
     "portal.jobs",
     "portal.pages",
+    "portal.installers",
 ]
 
 MIDDLEWARE = [
@@ -119,7 +121,7 @@ LOGIN_REDIRECT_URL = "/queue/"
 CSRF_FAILURE_VIEW = "portal.pages.errors.stale_form"
 LOGOUT_REDIRECT_URL = LOGIN_URL
 SESSION_COOKIE_NAME = "roost_session"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public_url.startswith("https://")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = ROOST_URL.startswith("https://")
 CSRF_TRUSTED_ORIGINS = [_public_url] if _public_url else []
 DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
 

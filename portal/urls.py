@@ -1,6 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path
 
 from portal.health import healthz
+from portal.tls.views import certificate
 
 api: list[URLPattern | URLResolver] = [
     path("", include("portal.api_docs")),
@@ -8,11 +9,13 @@ api: list[URLPattern | URLResolver] = [
     path("", include("portal.jobs.api")),
     path("", include("portal.pool.api")),
     path("", include("portal.pool.machines_api")),
+    path("", include("portal.pool.sharing_api")),
     path("", include("portal.storage.api")),
 ]
 
 urlpatterns = [
     path("healthz", healthz),
+    path("ca.crt", certificate, name="ca"),
     path("api/v1/", include(api)),
     path("", include("portal.accounts.urls")),
     path("", include("portal.jobs.urls")),

@@ -11,7 +11,10 @@ from msgspec import Meta, Struct
 
 VERSION = 1
 PREFIX = f"/agent/v{VERSION}"
+ABOUT_PATH = "/agent/about"  # the same in every version
 ENROL_PATH = f"{PREFIX}/enrol"
+CHECK_PATH = f"{PREFIX}/check"
+LEAVE_PATH = f"{PREFIX}/leave"
 POLL_PATH = f"{PREFIX}/poll"
 SOCKET_PATH = f"{PREFIX}/socket"
 BLOBS_PATH = f"{PREFIX}/blobs"
@@ -21,8 +24,12 @@ MAX_MESSAGE_BYTES = 16 * 2**20
 MAX_INLINE_BYTES = 32 * 2**10
 MAX_LOG_CHUNK_BYTES = 64 * 2**10
 MAX_OUTPUT_FILES = 50_000
+MAX_ADDRESSES = 16
+AWAITING_APPROVAL = "awaiting_approval"
+# Every byte value, and over the 1 MB that some proxies allow. Any machine may read it back.
+SELF_TEST_BLOCK, SELF_TEST_BLOCKS = bytes(range(256)), 4200
 CLOSE_REVOKED = 4401
-CLOSE_REPLACED = 4409
+CLOSE_REPLACED = 4409  # another agent has this identity, and keeps it
 CLOSE_BAD_MESSAGE = 4400
 
 AttemptId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
@@ -46,14 +53,33 @@ class Tagged(Message, tag_field="type", tag=str.lower):
 # A refusal of any request is a 4xx with {"detail": "what happened and what to do"}.
 
 
+class About(Message):
+    """Open to anyone, so that an agent knows whom it has reached before it sends a secret."""
+
+    protocols: list[int]
+    version: str
+    time: float
+    pins: list[str]  # of its authorities, which tell one portal from another
+
+
 class Enrol(Message):
+    """Refused with the code AWAITING_APPROVAL until an admin has decided: ask again."""
+
     token: Text
     name: Text
     # Made and stored by the agent first, so that a lost answer can be asked for again.
     credential: Annotated[str, Meta(min_length=32, max_length=200)]
+    lent: bool = False  # it will leave when it is idle
 
 
 class Enrolled(Message):
+    name: str
+
+
+class Checked(Message):
+    """What an Enrol would meet with. Sent to CHECK_PATH, it changes nothing."""
+
+    state: Literal["enrolled", "admissible", "needs_approval"]
     name: str
 
 
@@ -84,6 +110,13 @@ class Setting(Struct, array_like=True):
     origin: str  # a file and line, a layer, or "default"
 
 
+class Upgradability(Message):
+    installer: Text = ""  # the kind that put the agent there: "msi", "deb" or "tar.gz"
+    obstacle: Text = ""  # why it follows no Upgrade
+    failed: Text = ""  # the id of the last Upgrade that failed
+    failure: Text = ""
+
+
 class Advert(Tagged):
     """Sent within Hello, and again whenever it changes."""
 
@@ -99,6 +132,7 @@ class Advert(Tagged):
     revision: Text = ""
     settings: Annotated[list[Setting], Meta(max_length=5000)] = []  # those in force
     config_problems: Annotated[list[Text], Meta(max_length=50)] = []  # refused or ignored lines
+    upgrades: Upgradability | None = None
 
 
 # Claims, over the long poll.
@@ -257,6 +291,16 @@ class Reports(Tagged):
     reports: list[Report]
 
 
+class Lineage(Message):
+    """Tells a restarted agent from a copy of it."""
+
+    host: Text  # its name, for people
+    hardware: Text  # a digest of whatever a copy of the disk may not share
+    # A random id for each of the last starts on this state folder. The last is this one.
+    starts: Annotated[list[Annotated[str, Meta(max_length=32)]], Meta(min_length=1, max_length=64)]
+    count: Count  # of all starts
+
+
 class Hello(Tagged):
     """The first message on a socket. The portal requeues the live attempts that it leaves out.
 
@@ -265,6 +309,21 @@ class Hello(Tagged):
 
     advert: Advert
     attempts: list[AttemptId]  # every one that it holds, until its Ended is acknowledged
+    lineage: Lineage | None = None  # with it, the agent answers each RollCall
+    lent: bool = False
+
+
+class RollCall(Tagged):
+    """The agent sends it back at once. It may come before the Welcome."""
+
+    id: Text
+
+
+class Whereabouts(Tagged):
+    """Within Welcome, and again when it changes. The agent keeps it for when the link is lost."""
+
+    authority: str  # the certificate of the portal's current CA, in PEM
+    addresses: Annotated[list[str], Meta(max_length=MAX_ADDRESSES)]
 
 
 class Heartbeat(Tagged):
@@ -275,6 +334,7 @@ class Heartbeat(Tagged):
 class Welcome(Tagged):
     session: str
     heartbeat_seconds: float
+    whereabouts: Whereabouts | None = None
 
 
 class Ack(Tagged):
@@ -300,6 +360,16 @@ class Layer(Message):
     text: str
 
 
+class Upgrade(Message):
+    """Fetch this installer, drain, and run it. An older agent tries each id once."""
+
+    id: str
+    version: str
+    path: str  # on the portal
+    sha256: Sha256
+    size: Count
+
+
 class Configure(Tagged):
     """Follows each Welcome, and each change. Later layers win, and the local file over all."""
 
@@ -307,7 +377,8 @@ class Configure(Tagged):
     layers: list[Layer] = []
     # Paused: suspend the running jobs. Retired: evict them.
     standing: Literal["active", "paused", "draining", "retired"] = "active"
+    upgrade: Upgrade | None = None  # without one, an upgrade that has not begun is called off
 
 
-FromAgent = Hello | Heartbeat | Advert | Reports
-FromPortal = Welcome | Ack | Stop | Evict | Configure
+FromAgent = Hello | Heartbeat | Advert | Reports | RollCall
+FromPortal = Welcome | Whereabouts | RollCall | Ack | Stop | Evict | Configure

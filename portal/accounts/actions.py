@@ -9,7 +9,7 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 from portal.accounts.models import MAX_NAME_LENGTH, ApiToken, SignInLink, User
-from portal.accounts.secrets import digest, new_secret
+from portal.accounts.secrets import digest, new_secret, new_token
 from portal.db import write
 from portal.refusals import Refusal
 
@@ -87,7 +87,7 @@ def create_token(user: User, name: str, expires: datetime | None = None) -> tupl
     require_open(user)
     if expires is not None and expires <= timezone.now():
         raise Refusal("The token's expiry is in the past. Choose a later time.", code="invalid")
-    secret = new_secret("roost")
+    secret = new_token("roost")
     with write():
         token = user.tokens.create(name=name, digest=digest(secret), expires=expires)
     return token, secret

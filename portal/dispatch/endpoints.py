@@ -1,18 +1,23 @@
 """The agents' routes, in bare ASGI: Django's handler would cost more than the jobs."""
 
 import asyncio
+import hashlib
 import hmac
+import time
 from contextlib import suppress
 
 import msgspec
 
 from portal.accounts.authentication import bearer_token
 from portal.db import in_thread
-from portal.pool import actions
+from portal.pool import actions, clones, refused_joins, whereabouts
+from portal.pool.models import Machine
 from portal.refusals import Refusal
 from portal.storage import transfer
 from portal.storage.exchange import Exchange, Receive, Scope, Send, decode
-from roost import protocol
+from portal.tls import authority
+from roost import __version__, protocol
+from roost.addresses import pin_of
 
 from . import service
 from .events import CLOSE_TRY_AGAIN, Close, Connected, Received
@@ -23,6 +28,8 @@ from .state import State
 _MAX_REQUEST_BYTES = 16 * 2**10
 _MAX_ADVERT_BYTES = 2**20
 _HELLO_SECONDS = 30
+_ROLL_CALL_SECONDS = 5
+_SELF_TEST = hashlib.sha256(protocol.SELF_TEST_BLOCK * protocol.SELF_TEST_BLOCKS).hexdigest()
 _BYTES_BEFORE_CATCHING_UP = 2**20
 _UNKNOWN = "The portal does not know this machine's credential. It may have been revoked."
 _from_agent = msgspec.json.Decoder(protocol.FromAgent)
@@ -43,8 +50,8 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
         async with exchange.answering_refusals():
             if (scope["method"], path) == ("POST", protocol.POLL_PATH):
                 await _poll(exchange, receive)
-            elif (scope["method"], path) == ("POST", protocol.ENROL_PATH):
-                await _enrol(exchange)
+            elif route := _ROUTES.get((scope["method"], path)):
+                await route(exchange)
             else:
                 message = f"This portal speaks version {protocol.VERSION} of the agents' protocol."
                 raise Refusal(f"There is no such route. {message}", code="not_found", status=404)
@@ -53,6 +60,10 @@ async def application(scope: Scope, receive: Receive, send: Send) -> None:
 def _credential(scope: Scope) -> str:
     header = next((value for key, value in scope["headers"] if key == b"authorization"), b"")
     return bearer_token(header.decode("latin-1")) or ""
+
+
+def _address(scope: Scope) -> str:
+    return str((scope.get("client") or [""])[0])[:64]
 
 
 async def _machine(scope: Scope) -> int | None:
@@ -68,8 +79,46 @@ async def _body(exchange: Exchange) -> bytes:
 
 async def _enrol(exchange: Exchange) -> None:
     request = decode(await _body(exchange), protocol.Enrol)
-    machine = await in_thread(actions.enrol, request.token, request.name, request.credential)
+    address = _address(exchange.scope)
+    asked = (request.token, request.name, request.credential)
+    try:
+        machine = await in_thread(actions.enrol, *asked, address=address, lent=request.lent)
+    except Refusal as refusal:
+        if refusal.code != protocol.AWAITING_APPROVAL:
+            await in_thread(refused_joins.record, request.name, address, refusal)
+        raise
     await exchange.answer(protocol.Enrolled(name=machine.name))
+
+
+async def _check(exchange: Exchange) -> None:
+    request = decode(await _body(exchange), protocol.Enrol)
+    asked = (request.token, request.name, request.credential)
+    await exchange.answer(await in_thread(actions.check, *asked, lent=request.lent))
+
+
+async def _about(exchange: Exchange) -> None:
+    pins = list((await in_thread(authority.current)).by_pin())
+    await exchange.answer(
+        protocol.About(
+            protocols=[protocol.VERSION], version=__version__, time=time.time(), pins=pins
+        )
+    )
+
+
+async def _leave(exchange: Exchange) -> None:
+    machine = await in_thread(actions.machine_for_credential, _credential(exchange.scope))
+    if machine is None:
+        raise Refusal(_UNKNOWN, code="revoked", status=401)
+    await in_thread(actions.depart, machine)
+    await exchange.answer({})
+
+
+_ROUTES = {
+    ("GET", protocol.ABOUT_PATH): _about,
+    ("POST", protocol.ENROL_PATH): _enrol,
+    ("POST", protocol.CHECK_PATH): _check,
+    ("POST", protocol.LEAVE_PATH): _leave,
+}
 
 
 async def _poll(exchange: Exchange, receive: Receive) -> None:
@@ -109,9 +158,10 @@ class _Socket:
     ) -> None:
         self.service, self.scope, self.receive, self.send = running, scope, receive, send
         self._unapplied_bytes = 0
+        self._whereabouts: protocol.Whereabouts | None = None
 
     async def serve(self) -> None:
-        machine = await _machine(self.scope)
+        machine = await in_thread(_present_or_departed, _credential(self.scope))
         await self.send({"type": "websocket.accept"})
         if machine is None:
             await self._close(Close(protocol.CLOSE_REVOKED, _UNKNOWN))
@@ -121,17 +171,63 @@ class _Socket:
                 hello = await self._next()
             if not isinstance(hello, protocol.Hello):
                 raise _BadMessage("The first message must be a Hello.")
+            async with self.service.sessions.doors[machine.pk]:
+                session = await self._admit(machine, hello)
         except (_BadMessage, TimeoutError) as error:
             await self._close(Close(protocol.CLOSE_BAD_MESSAGE, str(error)))
             return
-        session = self.service.sessions.begin(machine, _credential(self.scope))
-        self.service.post(Connected(machine, session.id, hello))
+        except Refusal as refusal:
+            await in_thread(refused_joins.record, machine.name, _address(self.scope), refusal)
+            cloned = refusal.code == clones.CODE
+            code = protocol.CLOSE_REPLACED if cloned else protocol.CLOSE_REVOKED
+            await self._close(Close(code, refusal.message))
+            return
         reading = asyncio.create_task(self._read(session))
         try:
             await self._write(session)
         finally:
             reading.cancel()
             self.service.sessions.end(session, Close(CLOSE_TRY_AGAIN, ""))
+
+    async def _admit(self, machine: Machine, hello: protocol.Hello) -> Session:
+        """A copy is refused before the dispatcher hears of it, so the other loses no job."""
+        sessions = self.service.sessions
+        if hello.lineage:
+            await self._refuse_a_copy(machine, hello.lineage)
+        if machine.departed:
+            await in_thread(actions.come_back, machine)
+        self._whereabouts = whereabouts.for_agents()
+        await in_thread(_note_arrival, machine.pk, hello, self._whereabouts)
+        session = sessions.begin(machine.pk, _credential(self.scope))
+        session.answers_roll_calls = hello.lineage is not None
+        self.service.post(Connected(machine.pk, session.id, hello))
+        return session
+
+    async def _refuse_a_copy(self, machine: Machine, lineage: protocol.Lineage) -> None:
+        sessions = self.service.sessions
+        earlier = await in_thread(clones.last_lineage, machine.pk)
+        present = sessions.of_machine(machine.pk)
+        if earlier and clones.is_original(lineage, earlier):
+            await self._prove_alive()
+            refusal = clones.refusal(machine.name, copy=earlier, keeper=lineage)
+            await in_thread(refused_joins.record, machine.name, "", refusal)
+            if present:
+                sessions.end(present, Close(protocol.CLOSE_REPLACED, refusal.message))
+        elif (earlier and clones.has_forked(lineage, earlier)) or (
+            present and await present.is_answering(_ROLL_CALL_SECONDS)
+        ):
+            await self._prove_alive()
+            raise clones.refusal(machine.name, copy=lineage, keeper=earlier or lineage)
+        elif present:
+            sessions.end(present, Close(CLOSE_TRY_AGAIN, "This machine has connected anew."))
+
+    async def _prove_alive(self) -> None:
+        """A late Hello, of an agent that has since started again, must not pass for a copy's."""
+        call = protocol.RollCall(id="")
+        with suppress(OSError, RuntimeError):
+            await self._send(call)
+        if await asyncio.wait_for(self._next(), _HELLO_SECONDS) != call:
+            raise _BadMessage("A RollCall was not answered.")
 
     async def _next(self) -> protocol.FromAgent | None:
         event = await self.receive()
@@ -153,6 +249,11 @@ class _Socket:
             while (message := await self._next()) is not None:
                 if isinstance(message, protocol.Hello):
                     raise _BadMessage("A session has only one Hello.")
+                if isinstance(message, protocol.RollCall):
+                    session.roll_calls.get(message.id, asyncio.Event()).set()
+                    continue
+                if isinstance(message, protocol.Heartbeat):
+                    await self._tell_of_a_move(session)
                 self.service.post(Received(session.machine, session.id, message))
                 if self._unapplied_bytes > _BYTES_BEFORE_CATCHING_UP:
                     # A machine that talks faster than the database writes must fill no memory.
@@ -166,14 +267,33 @@ class _Socket:
     async def _write(self, session: Session) -> None:
         with suppress(OSError, RuntimeError):  # how the server says that the socket is gone
             while not isinstance(message := await session.outgoing.get(), Close):
-                text = msgspec.json.encode(message).decode()
-                await self.send({"type": "websocket.send", "text": text})
+                if isinstance(message, protocol.Welcome):
+                    message.whereabouts = self._whereabouts
+                await self._send(message)
             await self._close(message)
+
+    async def _tell_of_a_move(self, session: Session) -> None:
+        if (now := whereabouts.for_agents()) != self._whereabouts:
+            self._whereabouts = now
+            session.outgoing.put_nowait(now)
+            await in_thread(actions.note, session.machine, told_pin=pin_of(now.authority))
+
+    async def _send(self, message: protocol.FromPortal) -> None:
+        await self.send({"type": "websocket.send", "text": msgspec.json.encode(message).decode()})
 
     async def _close(self, close: Close) -> None:
         reason = close.reason.encode()[:120].decode(errors="ignore")  # a close frame is small
         with suppress(OSError, RuntimeError):
             await self.send({"type": "websocket.close", "code": close.code, "reason": reason})
+
+
+def _present_or_departed(credential: str) -> Machine | None:
+    return actions.machine_for_credential(credential) or actions.departed_for_credential(credential)
+
+
+def _note_arrival(machine: int, hello: protocol.Hello, told: protocol.Whereabouts) -> None:
+    lineage = msgspec.json.encode(hello.lineage).decode() if hello.lineage else ""
+    actions.note(machine, lineage=lineage, lent=hello.lent, told_pin=pin_of(told.authority))
 
 
 async def _holder(scope: Scope) -> str | None:
@@ -193,6 +313,8 @@ async def _may_read(holder: str, sha256s: list[str]) -> bool:
                 break
         return not unproven
 
+    if sha256s == [_SELF_TEST]:
+        return True
     if service.running is None:
         raise Refusal("The portal is stopping.", code="unavailable", status=503)
     return await asyncio.wrap_future(service.running.ask(claimed))

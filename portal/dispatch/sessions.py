@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 
 from roost import protocol
@@ -21,6 +21,23 @@ class Session:
         self.news = asyncio.Event()  # of claims, or of the end
         self._claims: deque[protocol.Claims] = deque()
         self._handed_out = 0
+        self.answers_roll_calls = False
+        self.roll_calls: dict[str, asyncio.Event] = {}  # by id, set by its answer, or by the end
+
+    async def is_answering(self, seconds: float) -> bool:
+        """A socket stays open for a while after its machine has lost its power or its network."""
+        if not (self.open and self.answers_roll_calls):
+            return False
+        call = protocol.RollCall(id=secrets.token_hex(8))
+        answer = self.roll_calls[call.id] = asyncio.Event()
+        self.outgoing.put_nowait(call)
+        try:
+            await asyncio.wait_for(answer.wait(), seconds)
+        except TimeoutError:
+            return False
+        finally:
+            del self.roll_calls[call.id]
+        return self.open
 
     def add(self, claims: protocol.Claims) -> None:
         self._claims.append(claims)
@@ -58,9 +75,13 @@ class Sessions:
         self._post = post
         self._by_id: dict[str, Session] = {}
         self._by_machine: dict[int, Session] = {}
+        self.doors: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)  # by machine
 
     def get(self, session_id: str) -> Session | None:
         return self._by_id.get(session_id)
+
+    def of_machine(self, machine: int) -> Session | None:
+        return self._by_machine.get(machine)
 
     def begin(self, machine: int, credential: str) -> Session:
         if earlier := self._by_machine.get(machine):
@@ -77,6 +98,8 @@ class Sessions:
         del self._by_id[session.id], self._by_machine[session.machine]
         session.outgoing.put_nowait(close)
         session.news.set()
+        for answer in session.roll_calls.values():
+            answer.set()
         self._post(Disconnected(session.machine, session.id))
         self._undelivered(session.withdraw(lambda _: True))
 

@@ -4,6 +4,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
+from rest_framework.decorators import action
 from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -14,7 +15,7 @@ from rest_framework.viewsets import GenericViewSet
 from portal.accounts.authentication import IsAdmin, caller
 from portal.accounts.queries import user_named
 from portal.pool import actions
-from portal.pool.models import JoinToken, Machine
+from portal.pool.models import JoinRequest, JoinToken, Machine, RefusedJoin
 
 
 class JoinTokenSerializer(serializers.ModelSerializer[JoinToken]):
@@ -24,7 +25,10 @@ class JoinTokenSerializer(serializers.ModelSerializer[JoinToken]):
 
     class Meta:
         model = JoinToken
-        fields = ["id", "owner", "note", "created", "expires", "max_uses", "uses", "revoked"]
+        fields = [
+            *("id", "owner", "note", "created", "expires"),
+            *("max_uses", "uses", "revoked", "needs_approval"),
+        ]
         read_only_fields = ["created", "uses", "revoked"]
         extra_kwargs = {"expires": {"required": False}, "max_uses": {"required": False}}
 
@@ -63,6 +67,52 @@ class JoinTokens(mixins.ListModelMixin, mixins.DestroyModelMixin, GenericViewSet
         actions.revoke_join_token(instance)
 
 
+class JoinRequestSerializer(serializers.ModelSerializer[JoinRequest]):
+    code = serializers.CharField(help_text="The waiting agent prints it too.")
+
+    class Meta:
+        model = JoinRequest
+        fields = ["id", "name", "code", "address", "token", "asked"]
+
+
+class JoinRequests(mixins.ListModelMixin, GenericViewSet[JoinRequest]):
+    """Machines that wait for an admin's approval."""
+
+    queryset = actions.waiting()
+    serializer_class = JoinRequestSerializer
+    permission_classes = [IsAdmin]
+    paging_key = "id"
+
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def approve(self, request: Request, pk: str) -> Response:
+        """Enrols the machine."""
+        actions.approve(self.get_object().pk)
+        return Response(status=204)
+
+    @extend_schema(request=None, responses={204: None})
+    @action(detail=True, methods=["post"])
+    def deny(self, request: Request, pk: str) -> Response:
+        """Turns the machine away. Its agent says so and exits."""
+        actions.deny(self.get_object().pk)
+        return Response(status=204)
+
+
+class RefusedJoinSerializer(serializers.ModelSerializer[RefusedJoin]):
+    class Meta:
+        model = RefusedJoin
+        fields = ["id", "name", "address", "code", "message", "count", "last"]
+
+
+class RefusedJoins(mixins.ListModelMixin, GenericViewSet[RefusedJoin]):
+    """The latest machines that the portal turned away, and why."""
+
+    queryset = RefusedJoin.objects.all()
+    serializer_class = RefusedJoinSerializer
+    permission_classes = [IsAdmin]
+    paging_key = "-id"
+
+
 class RevokeMachine(APIView):
     @extend_schema(request=None, responses={204: None})
     def post(self, request: Request, id: int) -> Response:
@@ -76,5 +126,7 @@ class RevokeMachine(APIView):
 
 _router = SimpleRouter()
 _router.register("join-tokens", JoinTokens, basename="api-join-token")
+_router.register("join-requests", JoinRequests, basename="api-join-request")
+_router.register("refused-joins", RefusedJoins, basename="api-refused-join")
 
 urlpatterns = [path("machines/<int:id>/revoke/", RevokeMachine.as_view()), *_router.urls]

@@ -17,6 +17,7 @@ class JoinToken(models.Model):
     uses = models.PositiveIntegerField(default=0)
     revoked = models.BooleanField(default=False)
     for_portals_own = models.BooleanField(default=False)  # made by `roost up` for its own agent
+    needs_approval = models.BooleanField(default=False)  # of each machine, by an admin
 
     class Meta:
         constraints = [
@@ -49,10 +50,17 @@ class Machine(models.Model):
     # For `local` and `scheduler` jobs. While no machine has it, the portal's own runs them.
     runs_local_jobs = models.BooleanField(default=False)
     enrolled = models.DateTimeField(default=timezone.now)
+    join_token = models.ForeignKey(JoinToken, models.SET_NULL, null=True, related_name="+")
+    lineage = models.TextField(blank=True)  # the protocol.Lineage of its last Hello, as JSON
+    told_pin = models.CharField(max_length=32, blank=True)  # of the last CA that it was told of
+    lent = models.BooleanField(default=False)  # it runs with --exit-when-idle
+    # When a lent machine left. It counts as revoked, except that it may come back.
+    departed = models.DateTimeField(null=True)
 
     # The dispatcher alone writes these, so others save with `update_fields`.
     connected = models.BooleanField(default=False)
     last_seen = models.DateTimeField(null=True)
+    quarantined = models.DateTimeField(null=True)  # an admin may also clear it
     advert = models.TextField(blank=True)  # a protocol.Advert, as JSON
 
     class Meta:
@@ -64,6 +72,40 @@ class Machine(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class JoinRequest(models.Model):
+    """A machine that waits for approval, or was denied it. It holds one use of its token."""
+
+    token = models.ForeignKey(JoinToken, models.CASCADE, related_name="requests")
+    name = models.CharField(max_length=100)
+    credential_digest = models.CharField(max_length=64, unique=True)
+    address = models.CharField(max_length=64, blank=True)
+    lent = models.BooleanField(default=False)
+    asked = models.DateTimeField(default=timezone.now)
+    denied = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def code(self) -> str:
+        """The agent prints it too, so that an admin can tell it from another of the same name."""
+        return self.credential_digest[:6]
+
+
+class RefusedJoin(models.Model):
+    """One kind of refusal of one name from one address, however often it was repeated."""
+
+    name = models.CharField(max_length=100)
+    address = models.CharField(max_length=64, blank=True)
+    code = models.CharField(max_length=32)
+    message = models.TextField()
+    count = models.PositiveBigIntegerField(default=1)
+    last = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.code}"
 
 
 class ConfigLayer(models.Model):

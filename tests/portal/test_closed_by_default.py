@@ -13,7 +13,7 @@ from portal.accounts import sockets
 from portal.accounts.models import User
 from tests.portal.clients import api_client
 
-OPEN = re.compile(r"/healthz|/api/v1/login/|/sign-in/([^/]+/)?|/sign-out/|/favicon\.ico")
+OPEN = re.compile(r"/healthz|/ca\.crt|/api/v1/login/|/sign-in/([^/]+/)?|/sign-out/|/favicon\.ico")
 SAMPLES = ["1", "1.0", "stdout", "0" * 32, "0" * 64]
 
 

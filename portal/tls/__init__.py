@@ -1,0 +1,1 @@
+"""The portal's own certificate authority, and HTTPS for `roost up`."""
