@@ -201,8 +201,25 @@ class LogPiece(Struct, kw_only=True):
         return self.offset + len(self.data)
 
 
+class DeviceRow(Struct):
+    """A GPU, or another thing that is handed out by its id."""
+
+    id: str
+    in_use: bool
+    ad: dict[str, Any]
+
+
+class ResourceRow(Struct):
+    """GPUs or a custom resource, and how much of it jobs hold."""
+
+    name: str
+    total: int
+    used: int
+    devices: list[DeviceRow] = []
+
+
 class SlotRow(Struct, kw_only=True):
-    """A share of a machine, and how much of it jobs hold."""
+    """A share of a machine, and how much of it jobs hold. `ad` lies over the machine's."""
 
     id: int
     static: bool
@@ -213,6 +230,8 @@ class SlotRow(Struct, kw_only=True):
     used_memory_mb: int
     disk_kb: int
     used_disk_kb: int
+    resources: list[ResourceRow] = []
+    ad: dict[str, Any] = {}
 
 
 class MachineRow(Struct, kw_only=True):
@@ -235,6 +254,8 @@ class MachineRow(Struct, kw_only=True):
     memory_mb: int
     used_memory_mb: int
     slots: list[SlotRow]
+    resources: list[ResourceRow] = []  # of all its slots
+    runs_local_jobs: bool = False
 
 
 class Fitting(Struct):

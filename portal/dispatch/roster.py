@@ -58,18 +58,21 @@ class Roster:
         """Returns the agents with new orders, and those that are revoked."""
         enrolled = models.Machine.objects.exclude(standing=models.Standing.REVOKED)
         rows = {row.pk: row for row in enrolled.select_related("owner").defer("advert")}
-        layers = {(each.group, each.machine_id): each for each in models.ConfigLayer.objects.all()}
+        layers = stored_layers()
         chosen = any(row.runs_local_jobs for row in rows.values())
         reordered = []
         for row in rows.values():
             agent = self.agents.get(row.pk) or self.add(row, clock)
             machine = agent.machine
+            if machine.quarantined != bool(row.quarantined):
+                machine.quarantined = bool(row.quarantined)
+                self.pool.touch(machine)
             local = row.runs_local_jobs if chosen else row.is_portals_own
             identity = (row.owner.username, row.group, local)
             if identity != (machine.owner, machine.group, machine.runs_local_jobs):
                 machine.owner, machine.group, machine.runs_local_jobs = identity
                 self.pool.describe(machine, machine.advert)
-            if (orders := _orders(row, layers)) != agent.orders:
+            if (orders := orders_for(row, layers)) != agent.orders:
                 agent.orders = orders
                 reordered.append(agent)
                 self.update_presence(agent)
@@ -145,7 +148,11 @@ def _account(
     return account
 
 
-def _orders(
+def stored_layers() -> dict[tuple[str, int | None], models.ConfigLayer]:
+    return {(each.group, each.machine_id): each for each in models.ConfigLayer.objects.all()}
+
+
+def orders_for(
     row: models.Machine, stored: dict[tuple[str, int | None], models.ConfigLayer]
 ) -> protocol.Configure:
     names = {("", None): "pool", ("", row.pk): f"machine {row.name}"}

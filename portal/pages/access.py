@@ -18,11 +18,15 @@ def visitor(request: HttpRequest) -> User:
     return request.user
 
 
+def require_admin(user: User) -> None:
+    if not user.is_admin:
+        raise Refusal("Only an admin may do this.", code="admins_only", status=403)
+
+
 def for_admins(view: View[P]) -> View[P]:
     @wraps(view)
     def guarded(request: HttpRequest, /, *args: P.args, **kwargs: P.kwargs) -> HttpResponse:
-        if not visitor(request).is_admin:
-            raise Refusal("Only an admin may do this.", code="admins_only", status=403)
+        require_admin(visitor(request))
         return view(request, *args, **kwargs)
 
     return guarded

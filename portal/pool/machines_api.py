@@ -6,10 +6,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from portal import paging
-from portal.typed_api import PAGING, TypedView, page_of, text
+from portal.accounts.authentication import caller
+from portal.typed_api import PAGING, TypedView, body, page_of, text
+from roost.pool_records import MachineChange
 from roost.records import MachineRow
 
-from . import queries
+from . import machine_actions, queries
 
 _CONSTRAINT = OpenApiParameter(
     "constraint", str, description='A ClassAd expression, such as `OpSys == "LINUX" && Cpus > 3`.'
@@ -31,6 +33,12 @@ class Machines(TypedView):
 class OneMachine(TypedView):
     @extend_schema(responses=MachineRow)
     def get(self, request: Request, id: int) -> Response:
+        return Response(queries.machine_row(id))
+
+    @extend_schema(request=MachineChange, responses=MachineRow)
+    def patch(self, request: Request, id: int) -> Response:
+        """For admins. A machine's owner may pause, drain and resume it."""
+        machine_actions.change(caller(request), id, body(request, MachineChange))
         return Response(queries.machine_row(id))
 
 

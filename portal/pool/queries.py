@@ -3,18 +3,19 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from portal.jobs.models import LIVE, Attempt
+from portal.matchmaking import machines as matching
 from portal.matchmaking.machines import Use, machine_ad
 from portal.refusals import Refusal
-from roost.classad import Ad, Expr, ParseError, parse, to_json
+from roost.classad import Ad, Expr, ParseError, Value, parse, to_json
 from roost.protocol import Advert, Slot
-from roost.records import MachineRow, SlotRow
+from roost.records import DeviceRow, MachineRow, ResourceRow, SlotRow
 
 from .models import Machine, Standing
 
@@ -28,6 +29,7 @@ class _Held(NamedTuple):
     memory_mb: int
     disk_kb: int
     resources: dict[str, int] | None
+    devices: dict[str, list[str]] | None
     ahead: bool
 
 
@@ -38,7 +40,7 @@ def machine_rows(
     ids: Collection[int] | None = None,
 ) -> tuple[list[MachineRow], int | None]:
     """In the order of enrolment, without revoked ones; and the id after which more follow."""
-    wanted = _parsed(constraint) if constraint.strip() else None
+    wanted = _Constraint(constraint) if constraint.strip() else None
     found = list(islice(_rows(wanted, after or 0, ids), limit + 1))
     return found[:limit], found[limit - 1].id if len(found) > limit else None
 
@@ -50,17 +52,31 @@ def machine_row(machine_id: int) -> MachineRow:
     return rows[0]
 
 
-def _parsed(constraint: str) -> Expr:
-    try:
-        return parse(constraint)
-    except ParseError as error:
-        raise Refusal(
-            f'The constraint is not an expression: {error}. Write one like OpSys == "LINUX".',
-            code="bad_constraint",
-        ) from None
+class _Constraint:
+    """It picks a machine if it holds for the machine as a whole, or for one of its slots."""
+
+    def __init__(self, text: str) -> None:
+        self._spent = 0.0
+        try:
+            self._expression = parse(text)
+        except ParseError as error:
+            raise Refusal(
+                f'The constraint is not an expression: {error}. Write one like OpSys == "LINUX".',
+                code="bad_constraint",
+            ) from None
+
+    def holds(self, ad: Ad) -> bool:
+        started = time.thread_time()
+        holds = self._expression.holds(ad, ad)
+        self._spent += time.thread_time() - started
+        if self._spent > MAX_CONSTRAINT_SECONDS:
+            raise Refusal("The constraint takes too long. Simplify it.", code="bad_constraint")
+        return holds
 
 
-def _rows(wanted: Expr | None, after: int, ids: Collection[int] | None) -> Iterator[MachineRow]:
+def _rows(
+    wanted: _Constraint | None, after: int, ids: Collection[int] | None
+) -> Iterator[MachineRow]:
     machines = Machine.objects.exclude(standing=Standing.REVOKED).filter(pk__gt=after)
     attempts = Attempt.objects.filter(LIVE, machine__gt=after)
     if ids is not None:
@@ -68,19 +84,39 @@ def _rows(wanted: Expr | None, after: int, ids: Collection[int] | None) -> Itera
     held: defaultdict[int, list[_Held]] = defaultdict(list)
     for machine_id, *share in attempts.values_list("machine", *_Held._fields):
         held[machine_id].append(_Held(*share))
-    spent = 0.0
+    local = local_machines()
     for machine in machines.select_related("owner").order_by("pk"):
         advert = msgspec.json.decode(machine.advert, type=Advert) if machine.advert else _NO_ADVERT
         slots = [_slot_row(slot, held[machine.pk]) for slot in advert.slots]
-        use = _use(slots, held[machine.pk])
+        use = _use(slots)
         ad = machine_ad(machine.name, machine.owner.username, machine.group, advert, use)
-        started = time.thread_time()
-        fits = wanted is None or wanted.holds(ad, ad)
-        spent += time.thread_time() - started
-        if spent > MAX_CONSTRAINT_SECONDS:
-            raise Refusal("The constraint takes too long. Simplify it.", code="bad_constraint")
-        if fits:
-            yield _row(machine, advert, slots, ad)
+        if wanted is None or any(
+            wanted.holds(each) for each in chain([ad], _slot_ads(machine, advert, slots))
+        ):
+            yield _row(machine, advert, slots, ad, machine.pk in local)
+
+
+def local_machines() -> set[int]:
+    """Where local and scheduler jobs run."""
+    machines = Machine.objects.exclude(standing=Standing.REVOKED).values_list("pk", flat=True)
+    return set(machines.filter(runs_local_jobs=True) or machines.filter(is_portals_own=True))
+
+
+def _slot_ads(machine: Machine, advert: Advert, rows: list[SlotRow]) -> Iterator[Ad]:
+    """Each slot as a job's requirements see it now."""
+    matched = matching.Machine(machine.pk, machine.name, machine.owner.username, machine.group)
+    matched.describe(advert)
+    jobs = sum(row.jobs for row in rows)
+    for row in rows:
+        free: dict[str, Value] = {
+            "Cpus": max(0, row.cpus - row.used_cpus),
+            "Memory": max(0, row.memory_mb - row.used_memory_mb),
+            "Disk": max(0, row.disk_kb - row.used_disk_kb),
+            "NumDynamicSlots": row.jobs,
+            "NumRunningJobs": jobs,
+            **{each.name: max(0, each.total - each.used) for each in row.resources},
+        }
+        yield Ad(free, matched.slot(row.id).empty_ad)
 
 
 def _slot_row(slot: Slot, held: list[_Held]) -> SlotRow:
@@ -95,6 +131,8 @@ def _slot_row(slot: Slot, held: list[_Held]) -> SlotRow:
         used_memory_mb=0,
         disk_kb=slot.disk_kb,
         used_disk_kb=0,
+        resources=_resources(slot, [each for each in held if each.slot == slot.id]),
+        ad=_attributes(Ad.from_text(slot.ad)),
     )
     for share in sorted((each for each in held if each.slot == slot.id), key=attrgetter("ahead")):
         if share.ahead and (
@@ -109,22 +147,47 @@ def _slot_row(slot: Slot, held: list[_Held]) -> SlotRow:
     return row
 
 
-def _use(slots: list[SlotRow], held: list[_Held]) -> Use:
+def _resources(slot: Slot, held: list[_Held]) -> list[ResourceRow]:
+    used = sum((Counter(each.resources) for each in held if each.resources), Counter[str]())
+    rows = {
+        name: ResourceRow(name, total, used[name.lower()]) for name, total in slot.resources.items()
+    }
+    for name, devices in slot.devices.items():
+        taken = {id for each in held for id in (each.devices or {}).get(name.lower(), ())}
+        listed = [
+            DeviceRow(each.id, each.id in taken, _attributes(Ad.from_text(each.ad)))
+            for each in devices
+        ]
+        rows[name] = ResourceRow(name, len(devices), used[name.lower()], listed)
+    return [row for row in rows.values() if row.total]
+
+
+def _summed(slots: list[SlotRow]) -> list[ResourceRow]:
+    sums: dict[str, ResourceRow] = {}
+    for each in (resource for slot in slots for resource in slot.resources):
+        row = sums.setdefault(each.name.lower(), ResourceRow(each.name, 0, 0))
+        row.total += each.total
+        row.used += each.used
+        row.devices += each.devices
+    return list(sums.values())
+
+
+def _use(slots: list[SlotRow]) -> Use:
     return Use(
         sum(slot.jobs for slot in slots),
         sum(slot.used_cpus for slot in slots),
         sum(slot.used_memory_mb for slot in slots),
         sum(slot.used_disk_kb for slot in slots),
-        sum((Counter(each.resources) for each in held if each.resources), Counter[str]()),
+        {each.name.lower(): each.used for each in _summed(slots)},
     )
 
 
-def _row(machine: Machine, advert: Advert, slots: list[SlotRow], ad: Ad) -> MachineRow:
+def _row(machine: Machine, advert: Advert, slots: list[SlotRow], ad: Ad, local: bool) -> MachineRow:
     jobs = sum(slot.jobs for slot in slots)
     return MachineRow(
         name=machine.name,
         state=_state(machine, advert, jobs),
-        ad={name: _shown(ad, name) for name in sorted(ad.names(), key=str.lower)},
+        ad=_attributes(ad),
         id=machine.pk,
         owner=machine.owner.username,
         group=machine.group,
@@ -139,6 +202,8 @@ def _row(machine: Machine, advert: Advert, slots: list[SlotRow], ad: Ad) -> Mach
         memory_mb=sum(slot.memory_mb for slot in slots),
         used_memory_mb=sum(slot.used_memory_mb for slot in slots),
         slots=slots,
+        resources=_summed(slots),
+        runs_local_jobs=local,
     )
 
 
@@ -150,6 +215,10 @@ def _state(machine: Machine, advert: Advert, jobs: int) -> str:
     if advert.paused:
         return "paused"
     return "busy" if jobs else "idle"
+
+
+def _attributes(ad: Ad) -> dict[str, Any]:
+    return {name: _shown(ad, name) for name in sorted(ad.names(), key=str.lower)}
 
 
 def _shown(ad: Ad, name: str) -> Any:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from portal.pool import views
+from portal.pool import machine_views, sharing_views, views
 
 urlpatterns = [
     path("machines/", views.machines, name="machines"),
@@ -8,4 +8,11 @@ urlpatterns = [
     path("machines/join-tokens/<int:token>/revoke/", views.revoke_token, name="revoke-join-token"),
     path("machines/<int:machine>/", views.machine, name="machine"),
     path("machines/<int:machine>/revoke/", views.revoke),
+    path("machines/<int:machine>/act/", machine_views.act),
+    path("sharing/", sharing_views.sharing, name="sharing"),
+    path("sharing/users/<str:name>/", sharing_views.user_share),
+    path("sharing/new-group/", sharing_views.group),
+    path("sharing/groups/<str:name>/", sharing_views.group),
+    path("sharing/new-limit/", sharing_views.limit),
+    path("sharing/limits/<str:name>/", sharing_views.limit),
 ]

@@ -20,7 +20,7 @@ from portal.pages import query
 from portal.pages.access import for_admins, visitor
 from portal.pages.addresses import portal_address
 from portal.pages.replies import done
-from portal.pool import actions, queries
+from portal.pool import actions, machine_actions, machine_views, queries
 from portal.pool.forms import JoinTokenForm
 from portal.pool.models import JoinToken
 from portal.refusals import Refusal
@@ -79,19 +79,22 @@ class MachineScreen(Screen):
 
     def regions(self, user: User) -> Regions:
         row = queries.machine_row(self.machine)
-        attributes = [(name, _as_text(value)) for name, value in row.ad.items()]
-        ad = {"title": "Attributes", "attributes": attributes, "open": True}
+        machine = machine_actions.find(self.machine)
+        rights = {"is_admin": user.is_admin, "is_owner": machine.owner_id == user.pk}
+        ad = {"title": "Attributes", "attributes": _texts(row.ad), "open": True}
+        slots = [(slot, _texts(slot.ad)) for slot in row.slots]
         return {
-            "top": [Part("machine-head", "pool/head.html", {"row": row})],
+            "top": [Part("machine-head", "pool/head.html", {"row": row, **rights})],
             "use": [
-                Part("slots", "pool/slots.html", {"slots": row.slots}),
+                Part("slots", "pool/slots.html", {"slots": slots}),
                 Part(
                     "running", "pool/running.html", {"jobs": self._jobs(user), "most": JOBS_SHOWN}
                 ),
+                *([machine_views.settings_part(user, machine)] if any(rights.values()) else []),
                 Part("machine-ad", "parts/attributes.html", ad),
             ],
             "about": [Part("machine-facts", "pool/facts.html", {"row": row})],
-        }
+        } | ({"role": [machine_views.role_part(machine)]} if user.is_admin else {})
 
     def _jobs(self, user: User) -> list[dict[str, Any]]:
         """Another user's job shows only as the room that it takes."""
@@ -108,6 +111,10 @@ class MachineScreen(Screen):
         return jobs
 
 
+def _texts(ad: dict[str, Any]) -> list[tuple[str, str]]:
+    return [(name, _as_text(value)) for name, value in ad.items()]
+
+
 def _as_text(value: object) -> str:
     if value is None:
         return "undefined"
@@ -119,8 +126,10 @@ def machines(request: HttpRequest) -> HttpResponse:
 
 
 def machine(request: HttpRequest, machine: int) -> HttpResponse:
-    name = queries.machine_row(machine).name
-    return MachineScreen(request.GET, machine).page(request, name=name)
+    found = machine_actions.find(machine)
+    return MachineScreen(request.GET, machine).page(
+        request, name=found.name, group=found.group, groups=machine_actions.groups()
+    )
 
 
 @for_admins

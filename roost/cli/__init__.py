@@ -10,7 +10,7 @@ import click
 import roost
 from roost.client import RoostError
 
-from . import accounts, acting, looking, output, results, submitting
+from . import accounts, acting, looking, machines, output, results, sharing, submitting
 from .portal_commands import manage, up
 
 REFUSED = 2
@@ -21,6 +21,11 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Submit": [submitting.submit, submitting.check],
     "Watch": [looking.q, looking.why, looking.status, results.wait, results.tail, results.fetch],
     "Change": [acting.hold, acting.release, acting.rm, acting.edit, acting.rerun],
+    "Machines": [
+        *(machines.config, machines.machine),
+        *(machines.pause, machines.drain, machines.retire, machines.resume),
+    ],
+    "Sharing": [sharing.share, sharing.group, sharing.limit],
     "Set up": [accounts.login, accounts.logout, up, manage],
 }
 

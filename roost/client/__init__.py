@@ -28,6 +28,7 @@ from .errors import RoostError, Unreachable, WaitTimeout
 
 if TYPE_CHECKING:
     from .connection import Connection
+    from .pool import PoolClient
 
 __all__ = ["Client", "RoostError", "Unreachable", "WaitTimeout"]
 
@@ -70,6 +71,13 @@ class Client:
         """The portal's address."""
         return self._portal.url
 
+    @property
+    def pool(self) -> "PoolClient":
+        """Configuration, machines' standing, shares and limits."""
+        from .pool import PoolClient
+
+        return PoolClient(self._portal)
+
     def close(self) -> None:
         """Closes the connection. A later call opens a new one."""
         if "_portal" in vars(self):
@@ -84,8 +92,12 @@ class Client:
     # Accounts
 
     @classmethod
-    def login(cls, url: str, *, token: str = "", user: str = "", password: str = "") -> Self:
-        """Checks a token, or trades a name and a password for one, and stores it for later."""
+    def login(cls, url: str, *, token: str = "", user: str = "", password: str = "", pin: str = "") -> Self:
+        """Checks a token, or trades a name and a password for one, and stores it for later.
+
+        A password goes to a portal with a CA of its own only with that CA's `pin`, or its
+        fingerprint.
+        """
         import platform
         from contextlib import closing
 
@@ -96,7 +108,7 @@ class Client:
         url = addresses.tidy(url)
         if user:
             label = f"roost login on {platform.node()}"[:100]
-            portal = Connection(url, "")
+            portal = Connection(url, "", addresses.tidy_pin(pin))
             with closing(portal.session):
                 asked = {"username": user, "password": password, "name": label}
                 token = portal.post("login/", asked, dict[str, Any])["token"]
@@ -104,6 +116,7 @@ class Client:
             raise RoostError("Give an API token, or a user's name and password.", "not_logged_in")
         with cls(url, token) as client:
             client.whoami()
+            url = client.url
         login.save(url, token.strip())
         return client
 

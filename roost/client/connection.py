@@ -9,11 +9,13 @@ from urllib.parse import parse_qs, quote, urlsplit
 import msgspec
 import requests
 
-from roost import __version__
+from roost import __version__, trust
+from roost.addresses import pin_in
 from roost.records import Page
 from roost.submit.findings import Finding
 from roost.transfer import TransferError
 
+from . import securing
 from .errors import RoostError, Unreachable
 
 T = TypeVar("T")
@@ -31,17 +33,14 @@ class _Refusal(msgspec.Struct):
 
 
 class Connection:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, pin: str = "") -> None:
+        self._pin = pin or pin_in(token)
         self.url = url
-        self.session = requests.Session()
+        with self._naming_network_faults():
+            self.url, self.session = securing.open_session(url, self._pin)
         self.session.headers["User-Agent"] = f"roost/{__version__}"
-
         if token:
             self.session.headers["Authorization"] = f"Bearer {token}"
-        # Read the environment once and not for each request, where ~/.netrc would beat the token.
-        found = self.session.merge_environment_settings(url, {}, None, None, None)
-        self.session.proxies, self.session.verify = found["proxies"], found["verify"]
-        self.session.trust_env = False
         # The folder of the last submit, by a digest of its files. Its batch keeps it there.
         self.last_folder: dict[bytes, str] = {}
 
@@ -49,6 +48,12 @@ class Connection:
         return self._ask("GET", route, shape, seconds, params=query)
 
     def post(self, route: str, message: object, shape: type[T], key: str = "") -> T:
+        return self.send("POST", route, message, shape, key)
+
+    def delete(self, route: str) -> None:
+        self._ask("DELETE", route, type(None), ANSWER_SECONDS)
+
+    def send(self, method: str, route: str, message: object, shape: type[T], key: str = "") -> T:
         try:
             body = msgspec.json.encode(message)
         except UnicodeEncodeError as error:
@@ -57,7 +62,7 @@ class Connection:
         headers = {"Content-Type": "application/json"}
         if key:
             headers["Idempotency-Key"] = quote(key, errors="backslashreplace")
-        return self._ask("POST", route, shape, ANSWER_SECONDS, data=body, headers=headers)
+        return self._ask(method, route, shape, ANSWER_SECONDS, data=body, headers=headers)
 
     def rows(self, route: str, row: type[T], **query: Any) -> Iterator[T]:
         """Every page of a list. The token goes only to this portal, wherever `next` points."""
@@ -80,7 +85,8 @@ class Connection:
             )
         try:
             if response.status_code < 300:
-                return msgspec.json.decode(response.content, type=shape)
+                content = b"null" if response.status_code == 204 else response.content
+                return msgspec.json.decode(content, type=shape)
             refusal = msgspec.json.decode(response.content, type=_Refusal)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise self._strange(response) from None
@@ -111,11 +117,14 @@ class Connection:
         try:
             yield
         except requests.exceptions.SSLError as error:
-            raise RoostError(
-                f"The secure connection to {self.url} failed: {_first_cause(error)}. For a "
-                "private certificate authority, set REQUESTS_CA_BUNDLE to its certificate.",
-                "insecure",
-            ) from error
+            if refusal := trust.refused_certificate(error):
+                message = trust.explain(self.url, refusal, pinned=bool(self._pin))
+                raise RoostError(message, "insecure") from error
+            message = f"The secure connection to {self.url} failed: {_first_cause(error)}."
+            if "EOF" in message:  # as when the portal restarts
+                raise Unreachable(message, "unreachable") from error
+            advice = "If the portal serves plain HTTP, begin its address with http://."
+            raise RoostError(f"{message} {advice}", "insecure") from error
         except (ValueError, UnicodeError) as error:  # requests' faults of a URL or a header
             raise RoostError(f"Cannot ask {self.url}: {error}", "invalid") from error
         except requests.RequestException as error:

@@ -2,7 +2,7 @@
 
 import { uploadFolder } from "../upload.js";
 import { draft, save } from "./draft.js";
-import { ask } from "./portal.js";
+import { ask } from "../portal.js";
 
 const byId = (id) => document.getElementById(id);
 const PHASES = {

@@ -2,9 +2,9 @@
 
 import { filesFromDrop, filesFromInput } from "../upload.js";
 import { draft, fields, forget, form, renewKey, restore, save } from "./draft.js";
-import { drawEditor, goToLine, markLines } from "./editor.js";
+import { drawEditor, goToLine, markLines } from "../editor.js";
 import { fill, showFolder, upload } from "./folder.js";
-import { ask } from "./portal.js";
+import { ask } from "../portal.js";
 
 const TYPING_PAUSE_MS = 300;
 const RECHECK_MS = 5000;

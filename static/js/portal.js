@@ -1,4 +1,4 @@
-// The submit page's requests.
+// A page's requests to the portal.
 
 /** Resolves to the answer's JSON. Rejects with an Error whose message is for the person. */
 export async function ask(path, { fields, signal } = {}) {

@@ -1,0 +1,64 @@
+"""What admins and owners change on an enrolled machine."""
+
+from msgspec import UNSET
+
+from portal.accounts.models import User
+from portal.db import write
+from portal.jobs import notify
+from portal.pool import names
+from portal.pool.actions import enrolled
+from portal.pool.models import ConfigLayer, Machine, Standing
+from portal.refusals import Refusal
+from roost.pool_records import MachineChange
+
+
+def find(machine_id: int, *, lock: bool = False) -> Machine:
+    machines = enrolled().select_for_update() if lock else enrolled()
+    if machine := machines.filter(pk=machine_id).first():
+        return machine
+    raise Refusal(f"There is no machine {machine_id}.", code="not_found", status=404)
+
+
+def require_keeper(user: User, machine: Machine) -> None:
+    if not (user.is_admin or machine.owner_id == user.pk):
+        message = f"Only an admin or the owner of {machine} may do this."
+        raise Refusal(message, code="not_owner", status=403)
+
+
+def groups() -> list[str]:
+    """A group of machines exists while it has a machine or a layer."""
+    found = set(enrolled().values_list("group", flat=True).distinct())
+    found |= set(ConfigLayer.objects.exclude(text="").values_list("group", flat=True))
+    return sorted(found - {""}, key=str.lower)
+
+
+def group_named(name: str) -> str:
+    """As it is spelt already, so that "Lab" and "lab" are never two groups."""
+    name = names.checked(name, "group")
+    return next((each for each in groups() if each.lower() == name.lower()), name)
+
+
+def change(user: User, machine_id: int, asked: MachineChange) -> Machine:
+    """A machine's owner may pause, drain and resume it. All else is for admins."""
+    with write():
+        machine = find(machine_id, lock=True)
+        require_keeper(user, machine)
+        retires = Standing.RETIRED in (machine.standing, asked.standing)
+        if not user.is_admin and (retires or asked != MachineChange(standing=asked.standing)):
+            raise Refusal(
+                "Only an admin may do this. An owner may pause, drain and resume a machine that "
+                "is not retired.",
+                code="admins_only",
+                status=403,
+            )
+        if asked.standing is not UNSET:
+            machine.standing = asked.standing
+        if asked.group is not UNSET:
+            machine.group = asked.group.strip() and group_named(asked.group)
+        if asked.runs_local_jobs is not UNSET:
+            machine.runs_local_jobs = asked.runs_local_jobs
+        if asked.runs_local_jobs is True:
+            Machine.objects.filter(runs_local_jobs=True).update(runs_local_jobs=False)
+        machine.save(update_fields=["standing", "group", "runs_local_jobs"])
+        notify.machine_changed(machine.pk)
+    return machine
