@@ -25,10 +25,12 @@ class Reason(StrEnum):
     OTHERS_AHEAD = "others_ahead", "idle", "Other waiting jobs get the next room."
     THROTTLED = "throttled", "idle", "A start rate, a load ceiling, a limit or a cap holds it back."
     DEFERRED = "deferred", "idle", "Its `deferral_time` has not come."
+    TRIAL = "trial", "idle", "The batch's trial jobs run first."
     STARTING = "starting", "idle", "It is about to be placed."
 
     EVICTED = "evicted", "idle", "Its machine needed it gone. No retry is used."
     LOST = "machine_lost", "idle", "Its machine went silent or forgot it. No retry is used."
+    BAD_MACHINE = "bad_machine", "idle", "Its machine failed jobs that others complete."
     RETRY = "retry", "idle", "It ended, and its policy runs it again."
 
     HELD_BY_USER = "held_by_user", "held", "Its owner or an admin held it.", 1
@@ -43,6 +45,8 @@ class Reason(StrEnum):
     JOB_TOO_LONG = "job_too_long", "held", "It passed its `allowed_job_duration`.", 46
     RAN_TOO_LONG = "ran_too_long", "held", "It passed its `allowed_execute_duration`.", 47
     MAY_HAVE_RUN = "may_have_run", "held", "It was cut off, and says `rerun = never`.", 1
+    TRIAL_FAILED = "trial_failed", "held", "A trial job of its batch went wrong.", 1
+    MASS_FAILURE = "mass_failure", "held", "Its batch reached its `max_failures`.", 1
     CANNOT_PREPARE = "cannot_prepare", "held", "Its description makes no job for this machine."
 
     EXIT_CODE = "exit_code", "failed", "Its exit code was not the one of success."

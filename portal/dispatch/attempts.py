@@ -153,7 +153,7 @@ def insert(lives: Sequence[Live]) -> None:
     rows = [
         (
             *(live.id, job_id(live.batch.id, hold.proc), live.number, hold.slot.machine.id),
-            *(hold.slot.id, hold.name, *hold.size[:3]),
+            *(hold.slot.id, hold.name, *hold.size.basics),
             json.dumps(dict(hold.size.extras)) if hold.size.extras else None,
             json.dumps(hold.devices) if hold.devices else None,
             *(hold.ahead, "claimed", now),

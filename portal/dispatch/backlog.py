@@ -26,6 +26,8 @@ class OpenBatch:
         self.steps: list[OpenStep] = []
         self.scanned = 0  # the idle jobs below this proc are in lanes
         self.lives = 0
+        self.max_failures = 0
+        self.barred: set[int] = set()
 
     def step_of(self, proc: int) -> OpenStep:
         return self.steps[bisect_right(self.steps, proc, key=lambda step: step.row.first) - 1]
@@ -35,7 +37,8 @@ class OpenBatch:
         terms = step.terms.of(proc, own)
         group = self.queued.owner.group_for(terms.group)
         untried = bool(terms.max_idle) and not past.attempts
-        return Waiter(self.queued, terms, group, untried), step.request.of(proc, own)
+        after_trial = 0 < self.queued.trial_jobs <= proc
+        return Waiter(self.queued, terms, group, untried, after_trial), step.request.of(proc, own)
 
     def make_rows(self, procs: Sequence[int]) -> None:
         for proc in sorted(procs, reverse=True):
@@ -65,21 +68,35 @@ class Backlog:
         if batch_id not in self.batches:
             line = self._lines.setdefault((row.owner_id, row.name) if row.named else row.pk, Line())
             self.batches[batch_id] = OpenBatch(Batch(batch_id, owner, line), row.owner_id)
+            self._read_bars(self.batches[batch_id])
         batch = self.batches[batch_id]
         self.pool.close_all(batch.queued)
         identity = ads.identity(owner.name, [group.name for group in owner.groups], row.created)
         steps = row.steps.defer("definition").order_by("first")
         batch.steps = [OpenStep(step, identity, self.pool.machines_read) for step in steps]
         batch.revision, batch.scanned = row.revision, 0
-        jobs = models.Job.objects.filter(pk__range=(job_id(row.pk, 0), job_id(row.pk, row.total)))
-        held = jobs.filter(state=State.HELD, attempts__gt=0)
-        batch.queued.held_after_running = held.count() if row.held else 0
+        batch.max_failures = row.max_failures
+        batch.queued.trial_jobs = row.trial_jobs if row.trial == models.Trial.RUNNING else 0
+        batch.queued.held_after_running = 0
+        if row.held:
+            self.count_held(batch)
         self._scans.pop(batch_id, None)
         if row.idle:
             self._scans[batch_id] = self._scan(batch)
         else:
             batch.scanned = row.total
         return batch
+
+    def _read_bars(self, batch: OpenBatch) -> None:
+        batch.barred = set(
+            models.Bar.objects.filter(batch=batch.id).values_list("machine", flat=True)
+        )
+        batch.queued.shuns = set(batch.barred)
+
+    def count_held(self, batch: OpenBatch) -> None:
+        keys = (job_id(batch.id, 0), job_id(batch.id, PROC_MASK))
+        held = models.Job.objects.filter(pk__range=keys, state=State.HELD, attempts__gt=0)
+        batch.queued.held_after_running = held.count()
 
     def forget(self, batch: OpenBatch) -> None:
         self.pool.close_all(batch.queued)
@@ -110,7 +127,10 @@ class Backlog:
         for step in batch.steps:
             for procs, past in self._idle(step):
                 alike = step.terms.uniform and step.request.uniform
-                for some in [procs] if alike else sql.chunks(procs, 1):
+                cut = max(0, batch.queued.trial_jobs - procs.start)
+                for some in filter(
+                    None, (procs[:cut], procs[cut:]) if alike else sql.chunks(procs, 1)
+                ):
                     self._wait(batch, range(some[0], some[-1] + 1), past)
                     batch.scanned = some[-1] + 1
                     if time.thread_time() > pause:

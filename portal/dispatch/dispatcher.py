@@ -13,6 +13,8 @@ from portal.matchmaking.preemption import choose_evictions
 from portal.pool.models import Machine
 from roost import protocol
 
+from . import trials
+from .blame import Blame
 from .claiming import claim
 from .endings import Endings
 from .events import Connected, Disconnected, Event, Received, Send, Undelivered
@@ -34,6 +36,7 @@ class Dispatcher:
         self.lease_seconds = lease_seconds
         self.heartbeat_seconds = min(_MAX_HEARTBEAT_SECONDS, lease_seconds / 4)
         self.state = state = State(clock)
+        self._blame = Blame(state)
         self._periodic = Periodic(state)
         self._sweep_at = self._tick_at = self._match_at = clock.now
         self._save_at = clock.now + _SAVE_SECONDS
@@ -54,7 +57,7 @@ class Dispatcher:
         state.begin(clock)
         ticks, sweeps = clock.now >= self._tick_at, clock.now >= self._sweep_at
         with write():
-            endings = Endings(state)
+            endings = Endings(state, self._blame)
             self._follow([event for event in events if isinstance(event, Change)], sweeps, endings)
             self._hear(events, endings)
             if ticks:
@@ -63,7 +66,9 @@ class Dispatcher:
             endings.write()
             if self._machines_read != state.pool.machines_read:
                 self._read_all()
+            self._blame.act(ticks)
             self._periodic.work()
+            trials.follow(state, ticks)
             state.backlog.scan()
             self._match_at = claim(state)
             if ticks:

@@ -16,6 +16,7 @@ from roost.reasons import Reason
 from . import policy
 from .attempts import Live
 from .backlog import OpenBatch
+from .blame import Blame
 from .returns import Returns, stderr_end, storable
 from .state import State
 
@@ -25,8 +26,8 @@ MAX_REST_SECONDS = 30
 class Endings:
     """Memory changes at once, and the database at `write`."""
 
-    def __init__(self, state: State) -> None:
-        self.state = state
+    def __init__(self, state: State, blame: Blame) -> None:
+        self.state, self._blame = state, blame
         self.returns = Returns()
         self._moves: dict[tuple[OpenBatch, Move, Cause], list[int]] = {}
         self._lost: list[tuple[object, ...]] = []
@@ -53,14 +54,16 @@ class Endings:
             )
             ended = structs.replace(ended, outcome=Outcome.OUTPUT_FAILED, message=message)
         if decides and ended.outcome == Outcome.EXITED:
-            self._decide(live, self._after_exit(live, ended))
+            succeeded = ended.exit_code == live.options.success_code and not ended.missing
+            decision = self._after_exit(live, ended, succeeded)
+            self._decide(live, self._blame.weigh(live, decision, succeeded))
         elif decides:
             decision = policy.after_interruption(live.options, ended, live.hold.size, machine.name)
-            self._decide(live, decision)
+            self._decide(live, self._blame.weigh(live, decision, succeeded=False))
             if ended.outcome == Outcome.EVICTED and self.state.clock.now - live.hold.since < 1:
                 self._rest(live)
 
-    def _after_exit(self, live: Live, ended: Ended) -> policy.Decision:
+    def _after_exit(self, live: Live, ended: Ended, succeeded: bool) -> policy.Decision:
         options, usage, ad = live.options, ended.usage or Usage(), None
         live.batch.queued.measured(usage.run_seconds)
         if options.judges_exit:
@@ -68,8 +71,7 @@ class Endings:
             completions["CompletionDate"] = str(int(self.state.clock.wall))
             used = ads.usage(usage.run_seconds, usage.cpu_seconds, usage.peak_memory_kb)
             ad = Ad.from_text(live.ad(ads.ending(ended.exit_code, ended.signal), used, completions))
-        fine = ended.exit_code == options.success_code and not ended.missing
-        quoted = "" if fine else stderr_end(live.agent.machine.id, live.job, ended)
+        quoted = "" if succeeded else stderr_end(live.agent.machine.id, live.job, ended)
         return policy.after_exit(options, ended, ad, quoted)
 
     def _given_back(self, live: Live) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from roost.classad import literal
+from portal.matchmaking.sizes import DEFAULT_REQUESTS
+from roost.classad import Ad, literal
 from roost.protocol import AdText
 from roost.reasons import Reason
 
@@ -104,7 +105,7 @@ def rest_status(step: Step) -> AdText:
 def of_job(batch: Batch, step: Step, proc: int, job: Job | None, last: Attempt | None) -> AdText:
     """The whole ad, for showing. `job` is None where it has no row."""
     groups = sorted(group.name for group in batch.owner.user_groups.all())
-    return overlaid(
+    ad = overlaid(
         definitions.of(step).job(batch.pk, proc).ad,
         step.edits,
         (job and job.edits) or {},
@@ -113,3 +114,5 @@ def of_job(batch: Batch, step: Step, proc: int, job: Job | None, last: Attempt |
         row_status(job) if job else rest_status(step),
         identity(batch.owner.username, groups, batch.created),
     )
+    matched = Ad.from_text(overlaid(DEFAULT_REQUESTS, ad))
+    return overlaid({name: literal(matched.evaluate(name)) for name in DEFAULT_REQUESTS}, ad)

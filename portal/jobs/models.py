@@ -25,6 +25,12 @@ class State(models.TextChoices):
     REMOVED = "removed"
 
 
+class Trial(models.TextChoices):
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+
+
 class Batch(models.Model):
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="batches")
     name = models.TextField()
@@ -37,6 +43,11 @@ class Batch(models.Model):
     finished = models.DateTimeField(null=True)  # set while no job is idle, running or held
     # Rises with each change that the dispatcher did not make, so that it reads the batch again.
     revision = models.BigIntegerField(default=0)
+
+    trial = models.CharField(max_length=10, choices=Trial, blank=True)
+    trial_jobs = models.IntegerField(default=0)
+    max_failures = models.IntegerField(default=0)
+    failed_at_stop = models.IntegerField(default=0)  # when `max_failures` last stopped it
 
     total = models.IntegerField()
     idle = models.IntegerField(default=0)
@@ -120,6 +131,7 @@ class Job(models.Model):
     changed = models.DateTimeField()
     reason_code = models.CharField(max_length=40, blank=True)  # a roost.reasons.Reason
     reason = models.TextField(blank=True)
+    cause = models.TextField(db_default="")  # while failed or held: the reason, evened out
     reason_subcode = models.BigIntegerField(db_default=0)
     attempts = models.IntegerField(db_default=0)  # also the number of the newest attempt
     completions = models.IntegerField(db_default=0)  # exits since submit or rerun: uses up retries
@@ -251,13 +263,27 @@ class LogChunk(models.Model):
         return f"{self.stream} from {self.offset}"
 
 
+class Bar(models.Model):
+    """The machine failed jobs of the batch that another then completed."""
+
+    batch = models.ForeignKey(Batch, models.CASCADE, db_index=False, related_name="bars")
+    machine = models.ForeignKey(Machine, models.CASCADE, related_name="bars")
+    created = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["batch", "machine"], name="one_bar")]
+
+    def __str__(self) -> str:
+        return f"machine {self.machine_id} is barred from batch {self.batch_id}"
+
+
 class Event(models.Model):
     batch = models.ForeignKey(
         Batch, models.CASCADE, db_constraint=False, db_index=False, related_name="events"
     )
     proc = models.IntegerField(null=True)  # null: the whole batch
     at = models.DateTimeField(default=timezone.now)
-    kind = models.CharField(max_length=20)  # a move's name, "submit" or "edit"
+    kind = models.CharField(max_length=20)  # a move's name, "submit", "edit", "bar", "trial_passed"
     actor = models.CharField(max_length=64, blank=True)  # a user's name; empty for the portal
     reason_code = models.CharField(max_length=40, blank=True)
     message = models.TextField(blank=True)

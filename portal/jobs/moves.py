@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from roost.protocol import Outcome
 
-from . import sql
+from . import causes, sql
 from .models import PROC_MASK, State, job_id
 
 IDLE, RUNNING, HELD = State.IDLE.value, State.RUNNING.value, State.HELD.value
@@ -32,6 +32,8 @@ class Move(Enum):
     FAIL = "fail", (RUNNING,), FAILED, _EXITED
     HOLD_ON_EXIT = "hold", (RUNNING,), HELD, _EXITED
     HOLD = "hold", (IDLE, RUNNING), HELD, ""
+    HOLD_WAITING = "hold", (IDLE,), HELD, ""
+    REFUND = "requeue", (FAILED, HELD), IDLE, ", result = 0"
     RELEASE = "release", (HELD,), IDLE, ""
     REMOVE = "remove", (IDLE, RUNNING, HELD), REMOVED, ""
     RERUN = "rerun", (COMPLETED, FAILED, REMOVED), IDLE, _FRESH
@@ -62,14 +64,17 @@ def apply(
 ) -> list[int]:
     """Moves those of these jobs whose rows are in a state that the move leaves; returns them."""
     now = sql.moment(timezone.now())
+    code = str(cause.code)
+    evened = causes.evened(code, cause.message) if move.target in (FAILED, HELD) else ""
     moved: list[int] = []
     left: Counter[str] = Counter()
     for source in move.sources:
         for condition, keys in _selections(batch, procs):
             rows = sql.run(
                 "UPDATE jobs_job SET state = %s, changed = %s, reason_code = %s, reason = %s,"
-                f" reason_subcode = %s{move.changes} WHERE state = %s AND {condition} RETURNING id",
-                [move.target, now, str(cause.code), cause.message, cause.subcode, source, *keys],
+                f" cause = %s, reason_subcode = %s{move.changes}"
+                f" WHERE state = %s AND {condition} RETURNING id",
+                [move.target, now, code, cause.message, evened, cause.subcode, source, *keys],
             )
             left[source] += len(rows)
             moved += [key & PROC_MASK for (key,) in rows]
@@ -107,19 +112,22 @@ def record(batch: int, procs: Sequence[int | None], kind: str, cause: Cause) -> 
 
 def make_rows(step: int, stop: int) -> None:
     """Gives rows to the step's jobs below the proc `stop`."""
-    ((batch, first, count, rows),) = sql.run(
-        'SELECT batch_id, "first", "count", "rows" FROM jobs_step WHERE id = %s', [step]
+    ((batch, first, count, rows, state, code, reason),) = sql.run(
+        'SELECT batch_id, "first", "count", "rows", rest_state, rest_reason_code, rest_reason'
+        " FROM jobs_step WHERE id = %s",
+        [step],
     )
     stop = min(stop, first + count)
     if first + rows >= stop:
         return
+    cause = causes.evened(code, reason) if state == HELD else ""
     sql.run(
         "WITH RECURSIVE wanted(id) AS"
         " (SELECT CAST(%s AS bigint) UNION ALL SELECT id + 1 FROM wanted WHERE id < %s)"
-        " INSERT INTO jobs_job (id, state, changed, reason_code, reason)"
-        " SELECT wanted.id, rest_state, rest_changed, rest_reason_code, rest_reason"
+        " INSERT INTO jobs_job (id, state, changed, reason_code, reason, cause)"
+        " SELECT wanted.id, rest_state, rest_changed, rest_reason_code, rest_reason, %s"
         " FROM wanted, jobs_step WHERE jobs_step.id = %s",
-        [job_id(batch, first + rows), job_id(batch, stop - 1), step],
+        [job_id(batch, first + rows), job_id(batch, stop - 1), cause, step],
     )
     sql.run('UPDATE jobs_step SET "rows" = %s WHERE id = %s', [stop - first, step])
 

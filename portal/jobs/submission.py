@@ -22,7 +22,7 @@ from roost.submit.source import Source
 from roost.submit.step import Step as Definition
 
 from . import moves, notify
-from .models import Batch, State, Step
+from .models import Batch, State, Step, Trial
 from .moves import Cause, Move
 
 _SUBMITTED_HELD = Cause(Reason.SUBMITTED_HELD, "Submitted on hold. Release it to let it run.")
@@ -73,6 +73,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
         idempotency_key=key,
         total=checked.plan.count,
     )
+    _set_safeguards(batch, steps[0])
     try:
         _store(batch, folder, checked.plan, steps)
     except DescriptionError as error:
@@ -108,6 +109,15 @@ def _wording(stored: str) -> tuple[str, list[str]]:
     """What a repeat has in common with the original: its random seed may differ."""
     source = msgspec.json.decode(stored, type=Source)
     return source.text, list(source.overrides)
+
+
+def _set_safeguards(batch: Batch, first: Definition) -> None:
+    def limit(attribute: str) -> int:
+        text = first.attribute(1, first.first, attribute) or ""
+        return int(text) if text.isdecimal() and int(text) < batch.total else 0
+
+    batch.trial_jobs, batch.max_failures = limit("trialjobs"), limit("maxfailures")
+    batch.trial = Trial.RUNNING if batch.trial_jobs else ""
 
 
 def _default_name(step: Definition) -> str:

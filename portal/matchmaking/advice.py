@@ -131,7 +131,7 @@ def _compared(survey: Survey, clause: Expr) -> tuple[Expr, str, Value] | None:
 
 
 def _nearest(
-    side: Expr, operator: str, wanted: Value, values: list[Value]
+    side: Expr, operator: str, wanted: Value, values: list[Value | None]
 ) -> tuple[str, str | None]:
     """What the machines have, and the closest clause that one of them meets."""
     numbers = [value for value in map(number, values) if value is not None]

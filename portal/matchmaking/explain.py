@@ -106,6 +106,10 @@ class Explainer:
         machine, shape, now = slot.machine, waiter.terms.shape, self.clock.now
         if not machine.available:
             return Reason.OFFLINE, machine.absence or f"paused ({machine.advert.paused})"
+        if machine.quarantined:
+            return Reason.OFFLINE, "in quarantine, after failing the jobs of several batches"
+        if waiter.shuns(machine.id):
+            return Reason.OFFLINE, "kept from this batch, after failing its jobs"
         if objection(shape, slot, now, empty=True):
             refusal = shape.effort.run(lambda: _refusal(shape, slot))
             return refusal or (Reason.THROTTLED, "its expressions are slow")

@@ -26,6 +26,15 @@ def local_jobs(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | N
     return None
 
 
+def trial(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | None:
+    if waiter.after_trial:
+        jobs = waiter.batch.trial_jobs
+        return Gate(
+            Reason.TRIAL, f"It waits for the batch's trial: the first {jobs:,} of its jobs."
+        )
+    return None
+
+
 def deferral(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | None:
     due = waiter.terms.not_before
     if due is None or due <= clock.wall:
@@ -85,6 +94,7 @@ def _throttled(message: str, opens_at: float = math.inf) -> Gate:
 
 GATES: tuple[Callable[[Pool, Waiter, int, Clock], Gate | None], ...] = (
     local_jobs,
+    trial,
     deferral,
     caps,
     batch_limits,

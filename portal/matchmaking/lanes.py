@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .pace import Pace
-from .shapes import Terms
+from .shapes import Shape, Terms
 from .sharing import Account
 from .sizes import Request
 
@@ -28,9 +28,11 @@ class Batch:
     owner: Account
     line: Line
     cores: int = 0
-    held: int = 0
     held_after_running: int = 0
     typical_seconds: float | None = None  # how long its jobs have lately taken
+    trial_jobs: int = 0  # while its trial runs
+    shuns: set[int] = field(default_factory=set)  # machines that have failed its jobs
+    cornered: set[Shape] = field(default_factory=set)  # these fit no other, and go there even so
     lanes: dict[object, "Lane"] = field(default_factory=dict)
 
     def measured(self, seconds: float) -> None:
@@ -46,6 +48,10 @@ class Waiter(NamedTuple):
     terms: Terms
     group: Account | None
     untried: bool = False  # told apart only under `max_idle`, which gates no other
+    after_trial: bool = False
+
+    def shuns(self, machine: int) -> bool:
+        return machine in self.batch.shuns and self.terms.shape not in self.batch.cornered
 
     @property
     def accounts(self) -> tuple[Account, ...]:
@@ -69,9 +75,8 @@ class _Block:
     disk_kb: int
 
     def tighten(self) -> None:
-        self.cpus, self.memory_mb, self.disk_kb = (
-            min(run.request[index] for run in self.runs) for index in (0, 1, 2)
-        )
+        sizes = zip(*(run.request.basics for run in self.runs), strict=True)
+        self.cpus, self.memory_mb, self.disk_kb = map(min, sizes)
 
 
 class Lane:
@@ -107,7 +112,7 @@ class Lane:
             block.disk_kb = min(block.disk_kb, request.disk_kb)
         else:
             place = 0 if in_front else len(self._blocks)
-            self._blocks.insert(place, _Block(deque([run]), *request[:3]))
+            self._blocks.insert(place, _Block(deque([run]), *request.basics))
 
     def first_within(self, cpus: float, memory_mb: int, disk_kb: int) -> Run | None:
         for block in self._blocks:

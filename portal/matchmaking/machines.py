@@ -271,6 +271,10 @@ class Machine:
         self.runs_local_jobs = False
         self.absence = "offline"  # why the portal gives it nothing; empty if it does
         self.resting_until = -math.inf  # after it gave a claim back
+        # In quarantine it gets one job now and then, and is readmitted when one completes.
+        self.quarantined = False
+        self.probe_at, self.probe_seconds = -math.inf, 0.0
+        self.last_success: float | None = None
         self.running = 0
         self.pace = Pace()
         self._slots: dict[int, Slot] = {}
@@ -300,10 +304,11 @@ class Machine:
 
     @property
     def full(self) -> bool:
-        limit = self.advert.max_jobs
+        limit = 1 if self.quarantined else self.advert.max_jobs
         if limit is not None and self.running >= limit:
             return True
         return bool(self.former_slots) and any(slot.holds for slot in self.former_slots)
 
     def ready_at(self) -> float:
-        return max(self.pace.ready_at(), self.resting_until)
+        ready = max(self.pace.ready_at(), self.resting_until)
+        return max(ready, self.probe_at) if self.quarantined else ready

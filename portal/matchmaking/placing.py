@@ -173,6 +173,8 @@ class _Pass:
         machine, limit = slot.machine, lane.waiter.terms.max_per_machine
         if machine.full or (limit and lane.waiter.batch.line.on_machine[machine.id] >= limit):
             return False
+        if lane.waiter.shuns(machine.id) or (machine.quarantined and lane.waiter.terms.run_once):
+            return False
         if (ready := machine.ready_at()) > self.now:
             self.pool.changed_slots[slot] = None
             self.wake_at = min(self.wake_at, ready)

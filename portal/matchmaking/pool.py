@@ -100,7 +100,7 @@ class Pool:
         return [lane for lanes in self.seats.values() for lane in lanes]
 
     def wait(self, waiter: Waiter, procs: range, request: Request) -> Lane:
-        key = (waiter.terms, waiter.untried, request.extras, request.flexible)
+        key = (waiter.terms, waiter.untried, waiter.after_trial, request.extras, request.flexible)
         lane = waiter.batch.lanes.get(key)
         if lane is None:
             lane = waiter.batch.lanes[key] = Lane(waiter, key, procs.start)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
-from roost.classad import Ad, Expr
+from roost.classad import UNDEFINED, Ad, Expr
 
 T = TypeVar("T")
 Attribute = Callable[[int, str], str | None]  # a proc and a lower-cased name -> its text
@@ -24,7 +24,7 @@ class Projection(Generic[T]):
         self._base, self._varying, self._attribute = base, varying, attribute
         self._compute = compute
         self._known: dict[tuple[tuple[str, str], ...], T] = {}
-        self._read(Ad(dict.fromkeys(varying), base).closure(roots))
+        self._read(Ad(dict.fromkeys(varying, UNDEFINED), base).closure(roots))
 
     def _read(self, names: frozenset[str]) -> None:
         self.reads = names
@@ -49,7 +49,7 @@ class Projection(Generic[T]):
             return self._known[key]
         ad = Ad.from_text(texts, self._base)
         if any(isinstance(ad.find(name), Expr) for name in texts):
-            further = Ad(dict.fromkeys(self._varying - texts.keys()), ad).closure(texts)
+            further = Ad(dict.fromkeys(self._varying - texts.keys(), UNDEFINED), ad).closure(texts)
             if not further <= self.reads:
                 self._read(self.reads | further)
                 return self.of(proc, own)

@@ -28,6 +28,10 @@ class Request(NamedTuple):
     # The job's ad, where its requests read the machine's. The numbers are then only floors.
     flexible: Ad | None = None
 
+    @property
+    def basics(self) -> tuple[int, int, int]:
+        return self.cpus, self.memory_mb, self.disk_kb
+
     def on(self, machine: Ad) -> "Request | None":
         """What a flexible request comes to on this machine, if it is a number there."""
         if (ad := self.flexible) is None:
@@ -35,7 +39,7 @@ class Request(NamedTuple):
         return effort_of(str(ad.evaluate("owner"))).run(lambda: _evaluated(ad, machine))
 
 
-def number(value: Value) -> float | None:
+def number(value: Value | None) -> float | None:
     """A ClassAd value as a finite number, if it is one."""
     if isinstance(value, int | float) and math.isfinite(value):
         return value

@@ -13,6 +13,8 @@ _SLOTS_FOR_A_FURTHER_RESERVATION = 20
 def could_run(lane: Lane, slot: Slot, now: float) -> bool:
     """Whether the lane's first job would run there, if the slot were empty."""
     shape = lane.waiter.terms.shape
+    if lane.waiter.shuns(slot.machine.id):
+        return False
     return slot.could_hold(lane.head.request, shape) and not objection(shape, slot, now, empty=True)
 
 
@@ -52,5 +54,5 @@ def admits(slot: Slot, lane: Lane, now: float) -> bool:
     old = [
         h.size for h in slot.holds.values() if h.since < since and now - h.since > 4 * typical + 1
     ]
-    wanted = kept_for.head.request
-    return any(sum(size[i] for size in old) + wanted[i] > slot.total[i] for i in (0, 1, 2))
+    needs = zip(kept_for.head.request.basics, *(size.basics for size in old), strict=True)
+    return any(sum(parts) > total for parts, total in zip(needs, slot.total.basics, strict=True))

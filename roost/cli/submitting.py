@@ -43,11 +43,23 @@ _words: Callable[..., Any] = click.argument("words", nargs=-1, metavar="FILE [NA
 @_words
 @click.option("--name", default="", metavar="NAME", help="Name the batch, as batch_name does.")
 @click.option("--wait", is_flag=True, help='Then wait for it, and exit as "roost wait" does.')
+@click.option(
+    "--trial",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Run the first N jobs alone. The rest start, sized from those, only if they complete.",
+)
 @click.option("--dry-run", is_flag=True, help="Only list the jobs. Needs no portal.")
 @click.option("--key", default="", metavar="KEY", help="A repeat with this key queues nothing new.")
 @json_option
 def submit(
-    words: tuple[str, ...], name: str, wait: bool, dry_run: bool, key: str, as_json: bool
+    words: tuple[str, ...],
+    name: str,
+    wait: bool,
+    trial: int | None,
+    dry_run: bool,
+    key: str,
+    as_json: bool,
 ) -> None:
     """Upload what a description names, and queue its jobs.
 
@@ -59,6 +71,8 @@ def submit(
       roost submit job.sub size=large --name sweep --wait
     """
     client, description = connect(), _description(words)
+    if trial:
+        description["overrides"].append(f"trial_jobs={trial}")
     if dry_run:
         _dry_run(client, description, as_json)
         return
