@@ -9,6 +9,7 @@ api: list[URLPattern | URLResolver] = [
     path("", include("portal.jobs.api")),
     path("", include("portal.pool.api")),
     path("", include("portal.pool.machines_api")),
+    path("", include("portal.pool.configuration_api")),
     path("", include("portal.pool.sharing_api")),
     path("", include("portal.storage.api")),
 ]

@@ -132,6 +132,7 @@ class Advert(Tagged):
     revision: Text = ""
     settings: Annotated[list[Setting], Meta(max_length=5000)] = []  # those in force
     config_problems: Annotated[list[Text], Meta(max_length=50)] = []  # refused or ignored lines
+    config_refused: bool = False  # it refused that revision, and keeps its last good settings
     upgrades: Upgradability | None = None
 
 

@@ -11,6 +11,7 @@ from portal.jobs.views.log import LogFeed
 from portal.jobs.views.queue import QueueScreen
 from portal.live.consumers import FeedConsumer
 from portal.live.feeds import Feed
+from portal.pool.configuration_views import LayerScreen
 from portal.pool.sharing_views import SharingScreen
 from portal.pool.views import MachineScreen, MachinesScreen
 
@@ -27,5 +28,8 @@ websocket_urlpatterns = [
     _route("jobs/<int:batch>.<int:proc>/log/", LogFeed),
     _route("machines/", MachinesScreen),
     _route("machines/<int:machine>/", MachineScreen),
+    _route("machines/configuration/", LayerScreen),
+    _route("machines/configuration/groups/<str:group>/", LayerScreen),
+    _route("machines/<int:machine>/configuration/", LayerScreen),
     _route("sharing/", SharingScreen),
 ]

@@ -71,7 +71,7 @@ def _users(named: Collection[str]) -> list[User]:
     if len(named) > MAX_MEMBERS_AT_ONCE:
         raise Refusal(f"Name at most {MAX_MEMBERS_AT_ONCE:,} users at once.", code="invalid")
     wanted = [name.lower() for name in named if name.isprintable()]
-    found = list(User.objects.alias(folded=Lower("username")).filter(folded__in=wanted))
+    found = list[User](User.objects.alias(folded=Lower("username")).filter(folded__in=wanted))
     known = {user.username.lower() for user in found}
     for name in named:
         if name.lower() not in known:

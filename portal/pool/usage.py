@@ -33,8 +33,10 @@ def _count(state: State) -> _Counts:
     """Runs on the dispatcher's thread."""
     waiting: Counter[Account | str] = Counter()
     for lane in state.pool.lanes():
-        for key in (*lane.waiter.accounts, *dict(lane.waiter.terms.limits)):
-            waiting[key] += lane.count
+        for account in lane.waiter.accounts:
+            waiting[account] += lane.count
+        for name, _ in lane.waiter.terms.limits:
+            waiting[name] += lane.count
 
     def use(account: Account) -> _Use:
         account.settle(state.clock.now)

@@ -40,7 +40,7 @@ class _Roost(click.Group):
             return super().invoke(ctx)
         except RoostError as error:
             output.findings(error.findings)
-            if error.code != "bad_description" or not error.findings:
+            if error.code not in ("bad_description", "bad_configuration") or not error.findings:
                 output.complain(str(error))
             ctx.exit(REFUSED)
         except BrokenPipeError:

@@ -7,17 +7,20 @@ from typing import Any, TypeVar
 import click
 
 from roost.client import RoostError
-from roost.pool_records import GroupShareRow, LimitRow, ShareRow, UserShareRow
+from roost.pool_records import LimitRow, ShareRow
 
 from . import output
 from .shared import connect, json_option
 
-Row = TypeVar("Row", UserShareRow, GroupShareRow, LimitRow)
+Row = TypeVar("Row", bound=ShareRow | LimitRow)
+Command = Callable[..., None]
 _NONE = "none"
 _SHARE = ("WEIGHT", "CAP", "CORES", "WAITING", "CORE-HOURS")
 
 
-def _number(name: str, kind: Callable[[str], float], summary: str, *, bound: bool = True) -> Any:
+def _number(
+    name: str, kind: Callable[[str], float], summary: str, *, bound: bool = True
+) -> Callable[[Command], Command]:
     """A bound may also be "none"."""
 
     def read(_context: click.Context, _option: click.Parameter, text: str | None) -> object:
