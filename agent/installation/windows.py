@@ -1,0 +1,77 @@
+"""The agent as the Windows service that the MSI registers."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from agent.errors import AgentError
+from agent.installation import windows_calls as calls
+from agent.installation.base import ROOT, System
+
+assert sys.platform == "win32"
+
+SERVICE = "RoostAgent"
+DATA = Path(os.environ.get("PROGRAMDATA", r"C:\ProgramData")) / "Roost"
+_MSIEXEC = Path(os.environ.get("SYSTEMROOT", r"C:\Windows")) / "System32" / "msiexec.exe"
+_ADMINISTRATORS_AND_SYSTEM = ("BA", "SY")
+_SUCCESS = (0, 3010)  # the second: some file is replaced at the next boot
+_STRAGGLER_SECONDS = 15
+
+
+class Windows(System):
+    state = DATA / "state"
+    config = DATA / "agent.conf"
+
+    def make_folders(self) -> None:
+        """Any user may make a folder in ProgramData, and plant settings there for SYSTEM to run."""
+        trusted = {*_ADMINISTRATORS_AND_SYSTEM, calls.owner(Path(sys.executable))}
+        if os.path.lexists(DATA) and _is_planted(trusted):
+            DATA.rename(DATA.with_name(f"Roost.untrusted-{os.urandom(4).hex()}"))
+        # Since Python 3.12.4 this mode admits only SYSTEM, administrators and the owner.
+        DATA.mkdir(mode=0o700, exist_ok=True)
+        calls.keep_for_administrators(DATA)
+        self.state.mkdir(exist_ok=True)
+
+    def start_service(self) -> None:
+        with calls.Service(SERVICE) as service:
+            service.start_at_boot_and_after_failures()
+            service.restart()
+
+    def why_service_stopped(self) -> str | None:
+        with calls.Service(SERVICE) as service:
+            return f"See {DATA / 'agent.log'}." if service.is_stopped() else None
+
+    def unpack(self, package: Path, folder: Path) -> Path:
+        _msiexec(f'/a "{package}" TARGETDIR="{folder}"', "unpack")
+        return folder / "Roost" / "runtime" / "python.exe"
+
+    def upgrade(self, package: Path, unpacked: Path) -> None:
+        _msiexec(f'/i "{package}"', "run")
+
+
+def _is_planted(trusted: set[str]) -> bool:
+    """Once the folder is closed to users, what is in it is the administrators' doing."""
+    if DATA.lstat().st_reparse_tag:
+        return True
+    checked = [DATA] if calls.is_kept_for_administrators(DATA) else [DATA, *DATA.rglob("*")]
+    return any(calls.owner(path) not in trusted for path in checked)
+
+
+def _msiexec(arguments: str, verb: str) -> None:
+    """One line of text, since msiexec reads only NAME="value" and not "NAME=value"."""
+    log = DATA / "upgrade.log"
+    line = f'"{_MSIEXEC}" {arguments} /qn /norestart /l* "{log}"'
+    code = subprocess.run(line, cwd=DATA, creationflags=subprocess.DETACHED_PROCESS).returncode
+    if code not in _SUCCESS:
+        raise AgentError(f"Could not {verb} the installer (msiexec's error {code}). See {log}.")
+
+
+def end_processes() -> None:
+    """The service says that it has stopped before it has let go of its files."""
+    calls.end_processes_below(ROOT / "runtime", _STRAGGLER_SECONDS)
+
+
+def forget_machine() -> None:
+    shutil.rmtree(DATA, ignore_errors=True)
