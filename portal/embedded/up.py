@@ -1,29 +1,31 @@
 """Takes the data folder and the port, and only then loads Django, which reads both."""
 
-import errno
-import ipaddress
 import os
 import socket
 import sys
 import tempfile
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import django
 import filelock
 from django.conf import settings
 
 from portal.data_folder import DataFolder
+from portal.embedded.door import Door, host_of, is_local, url
 from portal.refusals import Refusal
 
-_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}
+if TYPE_CHECKING:
+    from portal.tls.contexts import OwnCertificate, SiteCertificate
+
 _PLAIN_HTTP = (
     "Passwords, tokens and files cross the network unencrypted. "
-    "Unless you trust it, put the portal behind a proxy that serves HTTPS."
+    "Let only a proxy that serves HTTPS reach this port, and set ROOST_PUBLIC_URL to its address."
 )
 
 
-def run(data: Path | None, host: str, port: int, *, with_agent: bool) -> None:
+def run(data: Path | None, door: Door, *, with_agent: bool) -> None:
     """Returns once a signal has stopped the portal. Raises Refusal if it cannot start."""
     if data is not None:
         os.environ["ROOST_DATA"] = str(data)
@@ -31,26 +33,62 @@ def run(data: Path | None, host: str, port: int, *, with_agent: bool) -> None:
     accounts_umask = os.umask(0o077)
     folder = DataFolder.from_environment()
     folder.create()
-    with _lock(folder), _listen(host, port) as listener:
-        port = listener.getsockname()[1]
-        local_url = _url(_ANY_ADDRESS.get(host, host), port)
-        folder.store("address", _url(socket.gethostname() if host in _ANY_ADDRESS else host, port))
+    with _lock(folder), door.open() as listener, ExitStack() as stack:
+        secure, site = door.is_secure(listener), _site_certificate(door)
+        hosts = (site.hosts() if site else []) or door.hosts(listener)
+        addresses = [url(secure, host, listener) for host in hosts]
+        folder.store("address", addresses[0])
         django.setup()
         from portal import schema
         from portal.embedded import local_agent, server, welcome
 
         _require_writable_blobs()
         schema.migrate()
-        agent = local_agent.LocalAgent(folder, local_url, accounts_umask) if with_agent else None
-        portal = server.PortalServer(agent)
-        if not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+        _record(folder, addresses, secure=secure, own_ca=secure and not site)
+        certificate = site or (_own_certificate(folder, door, listener) if secure else None)
+        local_url = settings.ROOST_URL if site else url(secure, door.local_host(listener), listener)
+        plain, agent_url = [listener], local_url
+        if secure:  # the local agent has a port of its own: it need not know the site's CA
+            plain = [stack.enter_context(Door("127.0.0.1", 0).open())] if with_agent else []
+            agent_url = url(False, "127.0.0.1", plain[0]) if plain else ""
+        elif not is_local(listener):
             print(_PLAIN_HTTP, file=sys.stderr)
+        agent = local_agent.LocalAgent(folder, agent_url, accounts_umask) if with_agent else None
+        portal = server.PortalServer(agent, (listener, certificate) if certificate else None)
         welcome.greet(folder, local_url)
-        portal.run([listener])
+        portal.run(plain)
 
 
-def _url(host: str, port: int) -> str:
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+def _site_certificate(door: Door) -> "SiteCertificate | None":
+    if door.certificate is None:
+        return None
+    from portal.tls.contexts import SiteCertificate
+
+    return SiteCertificate(door.certificate, door.key)
+
+
+def _own_certificate(folder: DataFolder, door: Door, listener: socket.socket) -> "OwnCertificate":
+    from portal.pool import whereabouts
+    from portal.tls.contexts import OwnCertificate
+
+    own = [*door.hosts(listener), door.local_host(listener), "localhost"]
+
+    def hosts() -> list[str]:
+        return list(dict.fromkeys([*map(host_of, whereabouts.addresses()), *own]))
+
+    certificate = OwnCertificate(folder, hosts)
+    certificate.refresh()
+    return certificate
+
+
+def _record(folder: DataFolder, addresses: list[str], *, secure: bool, own_ca: bool) -> None:
+    """For agents and for `roost manage`. No agent is told a way around a proxy's HTTPS."""
+    from portal.pool.whereabouts import LISTENING
+    from portal.tls.authority import IN_USE
+
+    behind_proxy = not secure and addresses[0] != settings.ROOST_URL
+    folder.store(LISTENING, "" if behind_proxy else "\n".join(addresses))
+    folder.store(IN_USE, "yes" if own_ca else "")
 
 
 def _lock(folder: DataFolder) -> AbstractContextManager[object]:
@@ -74,17 +112,3 @@ def _require_writable_blobs() -> None:
             f"Cannot keep files in {blobs}: {error.strerror}. "
             "Set ROOST_BLOBS to a folder that this account may write to."
         ) from None
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=4096)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            message = f"Port {port} on {host} is already in use. Choose another with --port."
-        elif error.errno == errno.EACCES:
-            message = f"This account may not use port {port}. Choose one above 1023 with --port."
-        else:
-            message = f"Cannot listen on {host}. Give --host an address of this machine."
-        raise Refusal(message) from None

@@ -9,13 +9,20 @@ from portal.accounts.authentication import user_for_token
 from portal.accounts.models import User
 from portal.data_folder import DataFolder
 from portal.db import write
+from portal.tls import authority
 from roost import login
+from roost.addresses import AUTHORITY_PATH, fingerprint
 
 FIRST_ADMIN = "admin"
 
 
 def greet(folder: DataFolder, local_url: str) -> None:
     lines = [f"Roost is at {settings.ROOST_URL}, with its data in {folder.path}."]
+    if authority.in_use():
+        lines.append(
+            f"Browsers warn until they trust its CA, {settings.ROOST_URL}{AUTHORITY_PATH}, whose "
+            f"SHA-256 fingerprint is\n{fingerprint(authority.current().certificate)}"
+        )
     admin = queries.first_admin()
     if admin is None:
         with write():

@@ -22,8 +22,11 @@ from .shared import json_option
 @click.option(
     "--user", default="", metavar="NAME", help="Ask for this user's password, not a token."
 )
+@click.option(
+    "--pin", default="", metavar="PIN", help="With --user: the pin of the portal's own CA."
+)
 @json_option
-def login(url: str, token: str, user: str, as_json: bool) -> None:
+def login(url: str, token: str, user: str, pin: str, as_json: bool) -> None:
     """Store a portal's address and a token for the other commands.
 
     It asks for an API token, which you make on your account's page of the portal. The token, or
@@ -34,7 +37,7 @@ def login(url: str, token: str, user: str, as_json: bool) -> None:
     password = _secret(f"Password of {user}") if user else ""
     if not user:
         token = token or os.environ.get("ROOST_TOKEN") or _secret("API token")
-    with Client.login(url, token=token, user=user, password=password) as client:
+    with Client.login(url, token=token, user=user, password=password, pin=pin) as client:
         name = client.whoami()
     if os.environ.get("ROOST_URL", client.url).rstrip("/") not in ("", client.url):
         output.complain("ROOST_URL names another portal, and wins while it is set.", "warning")

@@ -13,7 +13,12 @@ import click
     metavar="DIR",
     help="Where the portal keeps everything. [default: ROOST_DATA, or the account's data folder]",
 )
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any but a loopback address serves HTTPS.",
+)
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -22,13 +27,39 @@ import click
     help="0 takes any free port.",
 )
 @click.option("--no-agent", is_flag=True, help="Run no jobs on this machine.")
-def up(data: Path | None, host: str, port: int, no_agent: bool) -> None:
+@click.option(
+    "--https/--plain-http",
+    default=None,
+    help="Serve HTTPS even on loopback; or plain HTTP on any address, behind a proxy.",
+)
+@click.option(
+    "--cert",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="The site's certificate and its chain, in PEM. [default: one from the portal's own CA]",
+)
+@click.option(
+    "--key",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Its key, unless that is in the same file.",
+)
+def up(
+    data: Path | None,
+    host: str,
+    port: int,
+    no_agent: bool,
+    https: bool | None,
+    cert: Path | None,
+    key: Path | None,
+) -> None:
     """Start a portal, and an agent on this machine."""
+    from portal.embedded.door import Door
     from portal.embedded.up import run
     from portal.refusals import Refusal
 
     try:
-        run(data, host, port, with_agent=not no_agent)
+        run(data, Door(host, port, https, cert, key), with_agent=not no_agent)
     except Refusal as refusal:
         click.echo(refusal.message, err=True)
         sys.exit(2)

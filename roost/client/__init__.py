@@ -92,7 +92,9 @@ class Client:
     # Accounts
 
     @classmethod
-    def login(cls, url: str, *, token: str = "", user: str = "", password: str = "", pin: str = "") -> Self:
+    def login(
+        cls, url: str, *, token: str = "", user: str = "", password: str = "", pin: str = ""
+    ) -> Self:
         """Checks a token, or trades a name and a password for one, and stores it for later.
 
         A password goes to a portal with a CA of its own only with that CA's `pin`, or its

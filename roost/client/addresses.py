@@ -4,6 +4,8 @@ import os
 import re
 from urllib.parse import urlsplit
 
+from roost.addresses import PIN_DIGITS, is_loopback
+
 from .errors import RoostError
 
 
@@ -11,14 +13,24 @@ def tidy(url: str) -> str:
     """A portal's address, from what a person types or copies out of a browser."""
     typed = url.strip()
     try:
-        parts = urlsplit(typed if "://" in typed else f"http://{typed}")
+        parts = urlsplit(typed if "://" in typed else f"https://{typed}")
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         usable = False
     if not usable or not re.fullmatch(r"[^\s@]+", parts.netloc):
         message = f"{typed!r} is not a portal's address. Write one like https://roost.example.org."
         raise RoostError(message, "bad_url")
-    return f"{parts.scheme}://{parts.netloc.lower()}"
+    scheme = "http" if "://" not in typed and is_loopback(parts.geturl()) else parts.scheme
+    return f"{scheme}://{parts.netloc.lower()}"
+
+
+def tidy_pin(pin: str) -> str:
+    """From a pin, or from the CA's fingerprint as any program shows it."""
+    digits = re.sub(r"[\s:]", "", pin).lower()
+    if digits and not re.fullmatch(rf"[0-9a-f]{{{PIN_DIGITS},64}}", digits):
+        message = f'{pin!r} is not a pin. On the portal, "roost manage ca" prints it.'
+        raise RoostError(message, "invalid")
+    return digits[:PIN_DIGITS]
 
 
 def find(url: str | None, token: str | None) -> tuple[str, str]:
