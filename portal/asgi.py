@@ -14,6 +14,7 @@ from a2wsgi import WSGIMiddleware
 from channels.routing import URLRouter
 from django.urls import re_path
 
+from portal import housekeeping
 from portal.accounts import sockets
 from portal.dispatch import endpoints, service
 from portal.jobs.api.waiting import delayed
@@ -44,7 +45,9 @@ async def application(scope: Any, receive: Any, send: Any) -> None:
 async def _lifespan(receive: Any, send: Any) -> None:
     await receive()
     await service.start()
+    housekeeping.start()
     await send({"type": "lifespan.startup.complete"})
     await receive()
+    housekeeping.stop()
     await service.stop()
     await send({"type": "lifespan.shutdown.complete"})

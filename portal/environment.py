@@ -43,6 +43,13 @@ def postgresql(text: str) -> dict[str, Any]:
     return {**environ.Env.db_url_config(text), "CONN_HEALTH_CHECKS": True}
 
 
+def mail_server(text: str) -> dict[str, Any]:
+    parts = urlsplit(text)
+    if parts.scheme not in ("smtp", "smtp+tls", "smtp+ssl") or not parts.hostname:
+        raise ValueError(text)
+    return dict(environ.Env.email_url_config(text))
+
+
 def log_level(text: str) -> int:
     return logging.getLevelNamesMapping()[text.upper()]
 

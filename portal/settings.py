@@ -1,6 +1,7 @@
 """Django's settings, read from ROOST_* variables. Importing them writes nothing."""
 
 import logging
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -151,6 +152,18 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "COMPONENT_SPLIT_REQUEST": True,
 }
+
+_mail = read("ROOST_EMAIL_URL", {}, environment.mail_server, "like smtp+tls://USER:PASSWORD@HOST:587")
+ROOST_SENDS_MAIL: bool = bool(_mail)
+EMAIL_HOST, EMAIL_PORT = _mail.get("EMAIL_HOST", ""), _mail.get("EMAIL_PORT") or 25
+EMAIL_HOST_USER = _mail.get("EMAIL_HOST_USER") or ""
+EMAIL_HOST_PASSWORD = _mail.get("EMAIL_HOST_PASSWORD") or ""
+EMAIL_USE_TLS, EMAIL_USE_SSL = _mail.get("EMAIL_USE_TLS", False), _mail.get("EMAIL_USE_SSL", False)
+EMAIL_TIMEOUT = 20
+DEFAULT_FROM_EMAIL = env.str("ROOST_EMAIL_FROM", "") or f"Roost <roost@{socket.gethostname()}>"
+ROOST_EMAIL_DOMAINS: list[str] = env.str("ROOST_EMAIL_DOMAINS", "").lower().replace(",", " ").split()
+ROOST_MIRROR: str = env.str("ROOST_MIRROR", "")
+ROOST_METRICS_TOKEN: str = env.str("ROOST_METRICS_TOKEN", "")
 
 TIME_ZONE = read("ROOST_TIME_ZONE", "UTC", environment.time_zone, "a zone such as Europe/Paris")
 USE_I18N = False

@@ -44,6 +44,11 @@ class Batch(models.Model):
     # Rises with each change that the dispatcher did not make, so that it reads the batch again.
     revision = models.BigIntegerField(default=0)
 
+    notification = models.CharField(max_length=10, blank=True)  # as the command, in lower case
+    notify_user = models.TextField(blank=True)
+    # Its jobs have moved since its owner was last told, and since its results were last mirrored.
+    untold = models.BooleanField(default=False)
+    unmirrored = models.BooleanField(default=False)
     trial = models.CharField(max_length=10, choices=Trial, blank=True)
     trial_jobs = models.IntegerField(default=0)
     max_failures = models.IntegerField(default=0)
@@ -61,6 +66,8 @@ class Batch(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=models.Q(finished=None), name="open_batches"),
             models.Index(fields=["owner", "name"], name="batches_by_name"),
+            models.Index(fields=["id"], condition=models.Q(untold=True), name="untold_batches"),
+            models.Index(fields=["id"], condition=models.Q(unmirrored=True), name="to_mirror"),
         ]
         constraints = [
             models.UniqueConstraint(

@@ -80,7 +80,7 @@ def apply(
             moved += [key & PROC_MASK for (key,) in rows]
             if rows and source == RUNNING and move in (Move.HOLD, Move.REMOVE):
                 _stop_attempts([key for (key,) in rows], cause, now)
-    _count(batch, left, move.target, now)
+    _count(batch, left, move.target, cause, now)
     if events:
         record(batch, moved, move.event, cause)
     return moved
@@ -97,7 +97,7 @@ def apply_to_rest(move: Move, batch: int, cause: Cause) -> int:
             [move.target, str(cause.code), cause.message, now, batch, source],
         )
         left[source] = sum(count for (count,) in rows)
-    _count(batch, left, move.target, now)
+    _count(batch, left, move.target, cause, now)
     return left.total()
 
 
@@ -152,14 +152,17 @@ def _stop_attempts(jobs: list[int], cause: Cause, now: Any) -> None:
         )
 
 
-def _count(batch: int, left: Counter[str], target: str, now: Any) -> None:
+def _count(batch: int, left: Counter[str], target: str, cause: Cause, now: Any) -> None:
     if not left.total():
         return
     changes = {state: -count for state, count in left.items()} | {target: left.total()}
     counters = ", ".join(f"{state} = {state} + {count}" for state, count in changes.items())
     opened = sum(changes.get(state, 0) for state in (IDLE, RUNNING, HELD))
+    # Nobody needs a notice that their own hold or removal has brought a batch to rest.
+    at_work = f"idle + running + {opened - changes.get(HELD, 0)} > 0"
+    untold = f"untold AND {at_work}" if cause.actor else "TRUE"
     sql.run(
-        f"UPDATE jobs_batch SET {counters}, finished ="
+        f"UPDATE jobs_batch SET {counters}, untold = {untold}, unmirrored = TRUE, finished ="
         f" CASE WHEN idle + running + held + {opened} = 0 THEN COALESCE(finished, %s) END"
         " WHERE id = %s",
         [now, batch],

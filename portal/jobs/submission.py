@@ -9,6 +9,7 @@ from django.db import IntegrityError
 
 from portal.accounts.models import User
 from portal.db import write
+from portal.notices import wishes
 from portal.pool.fit import Fit, fit
 from portal.refusals import Refusal
 from portal.storage import folders
@@ -49,7 +50,8 @@ def check(owner: User, folder: Folder, source: Source) -> Checked:
         machines = fit(owner, samples(reviewed.steps))
     except DescriptionError as error:
         return Checked(error.findings)
-    return Checked([*reviewed.findings, *machines.findings], planned, reviewed, machines)
+    findings = [*reviewed.findings, *machines.findings, *wishes.check(owner, reviewed.steps)]
+    return Checked(findings, planned, reviewed, machines)
 
 
 def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str = "") -> Batch:
@@ -74,6 +76,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
         total=checked.plan.count,
     )
     _set_safeguards(batch, steps[0])
+    batch.notification, batch.notify_user = wishes.read(steps[0])
     try:
         _store(batch, folder, checked.plan, steps)
     except DescriptionError as error:
@@ -137,6 +140,7 @@ def _store(batch: Batch, folder: Folder, planned: Plan, definitions: Sequence[De
             step.rest_reason_code, step.rest_reason = _SUBMITTED_HELD[:2]
             batch.held += step.count
     batch.idle = batch.total - batch.held
+    submitted_held = _SUBMITTED_HELD._replace(actor=batch.owner.username)
     with write():
         batch.save()
         if batch.name == planned.batch_name != planned.name_as(batch.pk):
@@ -149,6 +153,6 @@ def _store(batch: Batch, folder: Folder, planned: Plan, definitions: Sequence[De
         for step, held in zip(steps, holds, strict=True):
             if held and held is not True:
                 moves.make_rows(step.pk, max(held) + 1)
-                moves.apply(Move.HOLD, batch.pk, held, _SUBMITTED_HELD, events=False)
+                moves.apply(Move.HOLD, batch.pk, held, submitted_held, events=False)
                 batch.refresh_from_db(fields=["idle", "held"])
         notify.batch_changed(batch.pk)

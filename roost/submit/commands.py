@@ -134,6 +134,10 @@ _HONOURED = (
           "How many jobs wait for a machine at once.", "materialize_max_idle"),
     _read("max_materialize", "How many jobs wait or run at once."),
     _own("max_running", "MaxRunningJobs", to.positive_integer, "How many jobs run at once."),
+    Command("notification", "honoured", "One mail for the batch: when it ends (Complete, Always), "
+            "ends badly (Error) or starts (Start).", attribute="Notification",
+            convert=to.one_of("Never", "Always", "Complete", "Error", "Start")),
+    _sets("notify_user", "NotifyUser", to.string, "Who gets that mail; by default, you."),
     _own("trial_jobs", "TrialJobs", to.positive_integer,
          "How many jobs run first. The rest start only if those complete."),
     _own("max_failures", "MaxFailures", to.positive_integer,
@@ -175,7 +179,7 @@ _NO_EFFECT = (
     *_no_effect("want_graceful_removal", "A job always gets kill_sig before a forced stop."),
     *_no_effect("hold_kill_sig remove_kill_sig", "kill_sig applies.", to.signal),
     *_no_effect("accounting_group_user", "A job counts for the user who submits it."),
-    *_no_effect("notify_user email_attributes", "Roost sends no mail."),
+    *_no_effect("email_attributes", "Mail is about a whole batch, and holds no job's attributes."),
     *_no_effect("image_size", "Use request_memory.", to.kilobytes),
     *_no_effect("coresize stack_size", "The machine's limits apply; a script can call ulimit.",
                 to.integer),
@@ -191,9 +195,6 @@ _NO_EFFECT = (
 )
 
 _REFUSED = (
-    Command("notification", "refused", 'Roost sends no mail. Watch the queue page, or use '
-            '"roost wait".', harmless=("never",),
-            convert=to.one_of("Never", "Always", "Complete", "Error", "Start")),
     *_refused("docker_image docker_network_type docker_pull_policy docker_override_entrypoint "
               "container_image transfer_container container_target_dir container_is_common "
               "container_service_names <service>_container_port <service>_HostPort "

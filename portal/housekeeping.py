@@ -1,0 +1,38 @@
+"""Runs plain functions on a timer. Each is safe to repeat, and finds its work in the database."""
+
+import logging
+import threading
+
+from django.db import connection
+from django.utils.module_loading import import_string
+
+log = logging.getLogger(__name__)
+
+# A function's name, and the seconds between its runs.
+CHORES: dict[str, float] = {
+}
+_PAUSE_AFTER_A_FAULT = 30
+stopping = threading.Event()  # a long chore looks at it between pieces of work
+
+
+def start() -> None:
+    """Each on a thread of its own, so that a dead share delays no mail."""
+    stopping.clear()
+    for name, seconds in CHORES.items():
+        threading.Thread(target=_repeat, args=(name, seconds), name=name, daemon=True).start()
+
+
+def stop() -> None:
+    stopping.set()
+
+
+def _repeat(name: str, seconds: float) -> None:
+    while not stopping.wait(seconds):
+        try:
+            connection.close_if_unusable_or_obsolete()
+            import_string(name)()
+        except Exception:
+            if not stopping.is_set():
+                log.exception("The chore %s failed, and will run again.", name)
+                stopping.wait(_PAUSE_AFTER_A_FAULT)
+    connection.close()
