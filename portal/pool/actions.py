@@ -12,6 +12,7 @@ from portal.accounts.models import User
 from portal.accounts.secrets import digest, new_token
 from portal.db import write
 from portal.jobs import notify
+from portal.pool import names
 from portal.pool.models import JoinRequest, JoinToken, Machine, Standing
 from portal.refusals import Refusal
 from roost import protocol
@@ -32,6 +33,7 @@ def create_join_token(
     expires: datetime | None = None,
     max_uses: int = DEFAULT_USES,
     note: str = "",
+    machine_group: str = "",
     for_portals_own: bool = False,
     needs_approval: bool = False,
 ) -> tuple[JoinToken, str]:
@@ -50,6 +52,7 @@ def create_join_token(
             digest=digest(secret),
             owner=owner,
             note=note,
+            machine_group=machine_group and names.machine_group(machine_group),
             expires=expires,
             max_uses=max_uses,
             for_portals_own=for_portals_own,
@@ -135,10 +138,11 @@ def _known(credential: str) -> Machine | JoinRequest | None:
 def _admit(request: JoinRequest) -> Machine:
     if earlier := _name_holder(request.name, request.lent):
         depart(earlier)
+    group = request.token.machine_group
     machine = Machine.objects.create(
         name=request.name,
         owner_id=request.token.owner_id,
-        group=request.token.machine_group,
+        group=group and names.machine_group(group),
         credential_digest=request.credential_digest,
         is_portals_own=request.token.for_portals_own,
         join_token=request.token,

@@ -26,7 +26,7 @@ class JoinTokenSerializer(serializers.ModelSerializer[JoinToken]):
     class Meta:
         model = JoinToken
         fields = [
-            *("id", "owner", "note", "created", "expires"),
+            *("id", "owner", "note", "machine_group", "created", "expires"),
             *("max_uses", "uses", "revoked", "needs_approval"),
         ]
         read_only_fields = ["created", "uses", "revoked"]

@@ -55,7 +55,8 @@ class LayerForm(forms.Form):
         return form
 
     def edited_text(self) -> str:
-        changed = {name: self.data.get(name, "") for name in self.changed_data}
+        # A backslash at the end would swallow the next line.
+        changed = {name: self.data.get(name, "").rstrip("\\ ") for name in self.changed_data}
         return layer_lines.written(layers.tidied(self.data.get("text", "")), changed)
 
 

@@ -11,7 +11,7 @@ from portal.jobs.notify import Change
 from portal.live.feeds import Part, Regions, Screen
 from portal.pages.access import for_admins, require_admin
 from portal.pages.replies import done
-from portal.pool import layers, machine_actions, uptake
+from portal.pool import layers, names, uptake
 from portal.pool.configuration_forms import LayerForm, field_values
 from portal.pool.layers import Scope
 from portal.pool.machine_views import layer_address
@@ -111,7 +111,7 @@ def _editor(
 
 def _tabs(scope: Scope) -> dict[str, str]:
     """Addresses by layer name: the pool's, every group's, and those of machines that have one."""
-    groups = sorted({*machine_actions.groups(), scope.group} - {""}, key=str.lower)
+    groups = sorted({*names.machine_groups(), scope.group} - {""}, key=str.lower)
     tabs = {Scope(group).name: layer_address(group) for group in ["", *groups]}
     own = [each for each in layers.listed() if each.machine][:MACHINES_NAMED]
     own += [layers.read(scope)] if scope.machine else []

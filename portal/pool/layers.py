@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from portal.db import write
 from portal.jobs import notify
-from portal.pool import layer_lines, machine_actions
+from portal.pool import layer_lines, machine_actions, names
 from portal.pool.actions import enrolled
 from portal.pool.models import ConfigLayer, Machine, Standing
 from portal.refusals import Refusal
@@ -49,7 +49,7 @@ class Scope(NamedTuple):
 def scope_of(group: str | None = None, machine: int | None = None) -> Scope:
     if machine is not None:
         return Scope(machine=machine_actions.find(machine))
-    return Scope() if group is None else Scope(machine_actions.group_named(group))
+    return Scope() if group is None else Scope(names.machine_group(group))
 
 
 def read(scope: Scope) -> Layer:

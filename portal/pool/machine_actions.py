@@ -7,7 +7,7 @@ from portal.db import write
 from portal.jobs import notify
 from portal.pool import names
 from portal.pool.actions import enrolled
-from portal.pool.models import ConfigLayer, Machine, Standing
+from portal.pool.models import Machine, Standing
 from portal.refusals import Refusal
 from roost.pool_records import MachineChange
 
@@ -23,19 +23,6 @@ def require_keeper(user: User, machine: Machine) -> None:
     if not (user.is_admin or machine.owner_id == user.pk):
         message = f"Only an admin or the owner of {machine} may do this."
         raise Refusal(message, code="not_owner", status=403)
-
-
-def groups() -> list[str]:
-    """A group of machines exists while it has a machine or a layer."""
-    found = set(enrolled().values_list("group", flat=True).distinct())
-    found |= set(ConfigLayer.objects.exclude(text="").values_list("group", flat=True))
-    return sorted(found - {""}, key=str.lower)
-
-
-def group_named(name: str) -> str:
-    """As it is spelt already, so that "Lab" and "lab" are never two groups."""
-    name = names.checked(name, "group")
-    return next((each for each in groups() if each.lower() == name.lower()), name)
 
 
 def change(user: User, machine_id: int, asked: MachineChange) -> Machine:
@@ -54,7 +41,7 @@ def change(user: User, machine_id: int, asked: MachineChange) -> Machine:
         if asked.standing is not UNSET:
             machine.standing = asked.standing
         if asked.group is not UNSET:
-            machine.group = asked.group.strip() and group_named(asked.group)
+            machine.group = asked.group.strip() and names.machine_group(asked.group)
         if asked.runs_local_jobs is not UNSET:
             machine.runs_local_jobs = asked.runs_local_jobs
         if asked.runs_local_jobs is True:

@@ -2,6 +2,7 @@
 
 import re
 
+from portal.pool.models import ConfigLayer, Machine, Standing
 from portal.refusals import Refusal
 from roost.submit.findings import shown
 
@@ -17,3 +18,19 @@ def checked(name: str, of: str) -> str:
             code="bad_name",
         )
     return name
+
+
+def machine_groups() -> list[str]:
+    """A group of machines exists while it has a machine or a layer."""
+    holders = (
+        Machine.objects.exclude(standing=Standing.REVOKED),
+        ConfigLayer.objects.exclude(text=""),
+    )
+    found = {name for each in holders for name in each.values_list("group", flat=True).distinct()}
+    return sorted(found - {""}, key=str.lower)
+
+
+def machine_group(name: str) -> str:
+    """As it is spelt already, so that "Lab" and "lab" are never two groups."""
+    name = checked(name, "group")
+    return next((each for each in machine_groups() if each.lower() == name.lower()), name)

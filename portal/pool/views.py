@@ -1,28 +1,22 @@
-"""The machines' pages, and how an admin adds and revokes machines."""
+"""The machines' pages, and how an admin revokes a machine."""
 
 import json
-import shlex
-from datetime import timedelta
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, render
-from django.utils import timezone
-from django.views.decorators.cache import never_cache
+from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_POST
 
 from portal.accounts.models import User
+from portal.installers.views import upgrading
 from portal.jobs import queries as job_queries
 from portal.jobs.models import LIVE, PROC_BITS, PROC_MASK, Attempt, AttemptState
 from portal.jobs.notify import Change
 from portal.live.feeds import Part, Regions, Screen
 from portal.pages import query
-from portal.pages.access import for_admins, visitor
-from portal.pages.addresses import portal_address
+from portal.pages.access import for_admins
 from portal.pages.replies import done
-from portal.pool import actions, machine_actions, machine_views, queries
-from portal.pool.forms import JoinTokenForm
-from portal.pool.models import JoinToken
+from portal.pool import actions, machine_actions, machine_views, names, queries
 from portal.refusals import Refusal
 from roost.records import MachineRow
 
@@ -55,7 +49,10 @@ class MachinesScreen(Screen):
             return {"totals": [], "rows": [], "end": [Part("none", "pool/empty.html", empty)]}
         totals = _totals(rows) | {"paged": bool(after or last)}
         return {
-            "totals": [Part("pool-totals", "pool/totals.html", totals)],
+            "totals": [
+                *upgrading.notice(rows, user),
+                Part("pool-totals", "pool/totals.html", totals),
+            ],
             "rows": [Part(f"machine-{row.id}", "pool/row.html", {"row": row}) for row in rows],
             "end": [Part("pager", "parts/pager.html", query.pager(self.query, last))],
         }
@@ -82,7 +79,7 @@ class MachineScreen(Screen):
         machine = machine_actions.find(self.machine)
         rights = {"is_admin": user.is_admin, "is_owner": machine.owner_id == user.pk}
         ad = {"title": "Attributes", "attributes": _texts(row.ad), "open": True}
-        slots = [(slot, _texts(slot.ad)) for slot in row.slots]
+        slots = [(slot, _texts(slot.ad, but="SlotTypeID")) for slot in row.slots]
         return {
             "top": [Part("machine-head", "pool/head.html", {"row": row, **rights})],
             "use": [
@@ -103,16 +100,16 @@ class MachineScreen(Screen):
         columns = live.values("job_id", "slot_name", "cpus", "memory_mb", "state", "started")
         jobs = [dict[str, Any](values) for values in columns[:JOBS_SHOWN]]
         batches = job_queries.visible(user).filter(pk__in={j["job_id"] >> PROC_BITS for j in jobs})
-        names = dict(batches.values_list("pk", "name"))
+        titles = dict(batches.values_list("pk", "name"))
         for job in jobs:
             key = job.pop("job_id")
-            if (batch := key >> PROC_BITS) in names:
-                job |= {"job": f"{batch}.{key & PROC_MASK}", "name": names[batch]}
+            if (batch := key >> PROC_BITS) in titles:
+                job |= {"job": f"{batch}.{key & PROC_MASK}", "name": titles[batch]}
         return jobs
 
 
-def _texts(ad: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(name, _as_text(value)) for name, value in ad.items()]
+def _texts(ad: dict[str, Any], but: str = "") -> list[tuple[str, str]]:
+    return [(name, _as_text(value)) for name, value in ad.items() if name != but]
 
 
 def _as_text(value: object) -> str:
@@ -128,7 +125,7 @@ def machines(request: HttpRequest) -> HttpResponse:
 def machine(request: HttpRequest, machine: int) -> HttpResponse:
     found = machine_actions.find(machine)
     return MachineScreen(request.GET, machine).page(
-        request, name=found.name, group=found.group, groups=machine_actions.groups()
+        request, name=found.name, group=found.group, groups=names.machine_groups()
     )
 
 
@@ -138,39 +135,3 @@ def revoke(request: HttpRequest, machine: int) -> HttpResponse:
     found = get_object_or_404(actions.enrolled(), pk=machine)
     actions.revoke(found)
     return done(request, f"{found} is revoked. Its jobs run elsewhere.", "machines")
-
-
-@for_admins
-@never_cache
-def add(request: HttpRequest) -> HttpResponse:
-    unfilled = JoinTokenForm(initial={"owner": visitor(request).pk})
-    form = JoinTokenForm(request.POST) if request.method == "POST" else unfilled
-    command = ""
-    if form.is_valid():
-        given = form.cleaned_data
-        _, secret = actions.create_join_token(
-            given["owner"],
-            expires=timezone.now() + timedelta(days=given["days"]),
-            max_uses=given["max_uses"],
-            note=given["note"],
-        )
-        portal = shlex.quote(portal_address(request))
-        command = f"roost-agent run --portal {portal} --token {secret} --state roost-agent-state"
-        form = unfilled
-    tokens = JoinToken.objects.filter(
-        for_portals_own=False, revoked=False, expires__gt=timezone.now()
-    )
-    context = {
-        "form": form,
-        "command": command,
-        "is_loopback": any(host in command for host in ("//127.", "//localhost", "//[::1]")),
-        "tokens": tokens.select_related("owner").order_by("-pk"),
-    }
-    return render(request, "pool/add.html", context)
-
-
-@for_admins
-@require_POST
-def revoke_token(request: HttpRequest, token: int) -> HttpResponse:
-    actions.revoke_join_token(get_object_or_404(JoinToken, pk=token))
-    return done(request, "The join token is revoked. Machines that used it stay.", "add-machine")

@@ -2,6 +2,7 @@ from urllib.parse import quote
 
 import pytest
 
+from portal.pool import actions
 from roost import protocol
 from roost.protocol import Device
 from tests.dispatch.simulation import slot
@@ -51,6 +52,13 @@ def test_a_group_has_one_spelling_and_jobs_can_ask_for_it(sim, call):
     assert (len(one.claims), len(two.claims)) == (1, 1)
     assert change(call, two, 400, group="a/b")["code"] == "bad_name"
     assert change(call, two, group="")["group"] == ""
+
+
+def test_a_join_token_puts_its_machines_in_a_group(sim, call):
+    token = call("post", "join-tokens/", {"machine_group": "lab"}, 201)["token"]
+    change(call, sim.machine(), group="Lab")
+    assert actions.enrol(token, "new", "c" * 32).group == "Lab"
+    call("post", "join-tokens/", {"machine_group": "a b"}, 400)
 
 
 def test_one_machine_at_a_time_runs_local_jobs_and_by_default_the_portals_own(sim, call):

@@ -21,10 +21,18 @@ class Command(PortalCommand):
         add("--owner", metavar="NAME", help="Who owns the machines. Default: the first admin.")
         add("--uses", type=int, default=actions.DEFAULT_USES, help="Default: %(default)s.")
         add("--days", type=float, default=actions.DEFAULT_DAYS, help="Default: %(default)s.")
+        add("--group", default="", metavar="NAME", help="The group that the machines join.")
         add("--approve", action="store_true", help="Each machine waits for an admin's approval.")
 
     def handle(
-        self, *, owner: str | None, uses: int, days: float, approve: bool, **options: Any
+        self,
+        *,
+        owner: str | None,
+        uses: int,
+        days: float,
+        group: str,
+        approve: bool,
+        **options: Any,
     ) -> None:
         user = queries.first_admin() if owner is None else queries.user_named(owner)
         if user is None:
@@ -33,7 +41,7 @@ class Command(PortalCommand):
             raise Refusal(f"--days must be above 0 and at most {MAX_DAYS}.")
         expires = timezone.now() + timedelta(days=days)
         _, secret = actions.create_join_token(
-            user, expires=expires, max_uses=uses, needs_approval=approve
+            user, expires=expires, max_uses=uses, machine_group=group, needs_approval=approve
         )
         self.stdout.write(
             f"Owner: {user}. Uses: {uses}. Expires: {expires:%Y-%m-%d %H:%M} UTC. To join:\n"
