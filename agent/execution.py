@@ -70,7 +70,7 @@ class Execution:
         path = site.workspace.sandbox_path(self.attempt)
         try:
             limit = claim.memory_mb if claim.memory_is_limit else None
-            self.sandbox = Sandbox(path, site.platform.container(path, limit))
+            self.sandbox = Sandbox(path, site.platform.container_for(claim.owner, path, limit))
             site.workspace.make_sandbox(path, claim.owner)
         except OSError as error:
             self._give_back(f"It cannot set up a sandbox: {error}.")
@@ -201,7 +201,7 @@ class Execution:
         elif exit.code != 0 and self._site.workspace.free_bytes() < FULL_BELOW_BYTES:
             self._finish(Outcome.EVICTED, "The machine's disk was full when the job failed.")
         else:
-            ending = e.Ending(Outcome.EXITED, "", exit.code, exit.signal)
+            ending = e.Ending(Outcome.EXITED, exit.remark, exit.code, exit.signal)
             self._site.tell(e.Finished(self.attempt, ending))
 
     def interrupt(self, signal_name: str) -> None:

@@ -68,8 +68,8 @@ def environment(claim: Claim, grant: Grant, sandbox: str, search_path: str) -> d
         # A job that is submitted from within a job, with getenv, carries stale ones of these.
         "_CONDOR_SCRATCH_DIR": sandbox,
         "_CONDOR_JOB_IWD": claim.in_place.directory if claim.in_place else sandbox,
-        "_CONDOR_JOB_AD": f"{sandbox}/{JOB_AD}",
-        "_CONDOR_MACHINE_AD": f"{sandbox}/{MACHINE_AD}",
+        "_CONDOR_JOB_AD": f"{sandbox}{os.sep}{JOB_AD}",
+        "_CONDOR_MACHINE_AD": f"{sandbox}{os.sep}{MACHINE_AD}",
         "_CONDOR_SLOT": claim.slot_name,
     }
 
@@ -112,6 +112,8 @@ def for_job(
 
 
 def explain(failure: StartFailure, claim: Claim, sandbox: str, platform: Platform) -> str:
+    if failure.detail:
+        return failure.detail
     cause = os.strerror(failure.errno)
     rights = ""
     if platform.switches_accounts and isinstance(OSError(failure.errno, ""), PermissionError):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.files import open_carefully
+from agent.files import is_link, look, within
 from agent.sandbox import JOB_AD, MACHINE_AD, Sandbox, some_of
 from roost.protocol import MAX_INLINE_BYTES, MAX_OUTPUT_FILES, Content, OutputFile
 
@@ -103,7 +103,7 @@ class Harvest:
             if path is None:
                 self.missing.append(listed)
                 continue
-            for inner, found in self._walk(path, os.lstat(f"{self._sandbox.path}/{path}")):
+            for inner, found in self._walk(path, look(within(self._sandbox.path, path))):
                 if inner in (JOB_AD, MACHINE_AD) and not path:
                     continue
                 rest = inner[len(path) :].lstrip("/")
@@ -135,14 +135,15 @@ class Harvest:
         """Where a name leads, if that exists within the sandbox."""
         if name.startswith("/") or name.split("/")[0] == ".." or "\0" in name:
             return None
-        root = Path(self._sandbox.path)
+        root, place = Path(within(self._sandbox.path, "")), ""
         try:
-            real = Path(os.path.realpath(root / name, strict=True))
+            place = within(self._sandbox.path, name)
+            real = Path(os.path.realpath(place, strict=True))
         except (OSError, RecursionError):
             real = None
         if real and real.is_relative_to(root):
             return "" if real == root else real.relative_to(root).as_posix()
-        if os.path.islink(root / name):
+        if is_link(place):
             # The same words whether or not the target exists, which the job may not know.
             self._refused.append(f"{name} (a link that leads to no file in the job's folder)")
         return None
@@ -169,16 +170,16 @@ class Harvest:
         return text
 
     def _take_file(self, name: str, path: str) -> bool:
-        place = f"{self._sandbox.path}/{path}"
         try:
-            if os.path.islink(place):
+            place = within(self._sandbox.path, path)
+            if is_link(place):
                 if (target := self._resolve(path)) is None:
                     return False
-                place = f"{self._sandbox.path}/{target}"
-            if not stat.S_ISREG(os.lstat(place).st_mode):
+                place = within(self._sandbox.path, target)
+            if not stat.S_ISREG(look(place).st_mode):
                 self._refused.append(f"{name} (not a plain file)")
                 return False
-            file = open_carefully(place)
+            file = self._sandbox.container.open_own(place)
         except OSError as error:
             self._refused.append(f"{name} ({error.strerror})")
             return False

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from agent.cache import HEAD_BYTES, Cache
-from agent.files import write_file
+from agent.files import look_at, within, write_file
 from agent.platforms.base import Container, Platform
 from roost.manifest import check_path
 from roost.protocol import AdText, Claim, InputFile
@@ -56,8 +56,8 @@ class Sandbox:
             self._copy(file, file.path == program, cache, platform)
             self._staged.pop(file.path, None)
         for name, text in ((JOB_AD, ad_text(claim.job_ad)), (MACHINE_AD, machine_ad)):
-            write_file(f"{self.path}/{name}", text.encode())
-            self.container.hand_over(f"{self.path}/{name}")
+            write_file(within(self.path, name), text.encode())
+            self.container.hand_over(within(self.path, name))
         self.container.hand_over(self.path)
         self.notices = [_mended_notice(mended)] if mended else []
 
@@ -71,19 +71,19 @@ class Sandbox:
     def _place_for(self, path: str) -> str:
         check_path(path)
         self._make_folder(path.rpartition("/")[0])
-        return f"{self.path}/{path}"
+        return within(self.path, path)
 
     def _make_folder(self, folder: str) -> None:
         if folder and folder not in self.staged_folders:
             parts = folder.split("/")
             for depth in range(1, len(parts) + 1):
                 if (name := "/".join(parts[:depth])) not in self.staged_folders:
-                    os.makedirs(f"{self.path}/{name}", exist_ok=True)
-                    self.container.hand_over(f"{self.path}/{name}")
+                    os.makedirs(within(self.path, name), exist_ok=True)
+                    self.container.hand_over(within(self.path, name))
                     self.staged_folders.add(name)
 
     def mark_as_input(self, path: str) -> None:
-        place = f"{self.path}/{path}"
+        place = within(self.path, path)
         os.utime(place, ns=(self._staged_at, self._staged_at))
         self._staged[path] = _fingerprint(os.stat(place))
 
@@ -93,17 +93,17 @@ class Sandbox:
     def entries(self, folder: str = "") -> Iterator[tuple[str, os.stat_result]]:
         """What a folder holds, by path in the sandbox. Links are not followed."""
         prefix = f"{folder}/" if folder else ""
-        with os.scandir(f"{self.path}/{folder}") as listing:
+        with os.scandir(within(self.path, folder)) as listing:
             for entry in listing:
                 try:
-                    yield prefix + entry.name, entry.stat(follow_symlinks=False)
+                    yield prefix + entry.name, look_at(entry)
                 except FileNotFoundError:
                     continue
 
     def adopt(self, paths: list[str], claim: Claim, platform: Platform) -> None:
         """Treat files that were fetched into the sandbox like the other inputs."""
         for path in paths:
-            place = f"{self.path}/{path}"
+            place = within(self.path, path)
             with open(place, "rb") as file:
                 head = file.read(HEAD_BYTES)
             if platform.prepare_input(place, head, path == claim.executable):

@@ -50,7 +50,7 @@ class Workspace:
 
     def recycle(self, path: str, owner: str, files: list[str]) -> None:
         """Empty a sandbox that holds just `files`. Freeing a folder's block would cost far more."""
-        if len(self._spares) < MAX_SPARES:
+        if len(self._spares) < MAX_SPARES and not self._platform.remove_tree:
             with contextlib.suppress(OSError):
                 for name in files:
                     os.unlink(f"{path}/{name}")
@@ -62,6 +62,10 @@ class Workspace:
 
     def remove(self, path: str | Path) -> None:
         """Remove a tree of any depth. What will not go is handed over by `litter`."""
+        if remove_tree := self._platform.remove_tree:
+            if not remove_tree(str(path)):
+                self._stuck.append(str(path))
+            return
         pending = [str(path)]
         while pending:
             place = pending.pop()

@@ -11,4 +11,8 @@ def native() -> type[Platform]:
         from agent.platforms.linux.system import Linux
 
         return Linux
-    raise AgentError(f"The agent runs on Linux, and this system is {sys.platform}.")
+    if sys.platform == "win32":
+        from agent.platforms.windows.system import Windows
+
+        return Windows
+    raise AgentError(f"The agent runs on Linux and Windows, and this system is {sys.platform}.")

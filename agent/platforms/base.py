@@ -3,14 +3,16 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cached_property
+from io import BufferedReader
 from pathlib import Path
 from typing import ClassVar, Literal
 
 from msgspec import Struct
 
+from agent.files import open_carefully
 from roost.classad import Value
 
 
@@ -22,6 +24,7 @@ class Isolation(Struct, frozen=True):
     use_cgroups: bool
     job_groups: tuple[str, ...] = ()  # further groups of jobs' accounts, by name or number
     runtimes: tuple[str, ...] = ()  # container runtimes to try, by name or path, the best first
+    job_account: str = ""  # on Windows, a managed service account that all jobs run as
 
 
 class Allowance(Struct, frozen=True):
@@ -57,10 +60,11 @@ class Image(Struct, frozen=True):
 
     name: str  # a URL such as docker://python:3.12, or the full path of a file or a folder
     sandbox: str
-    notes: str  # how the paths of the runtime's own files begin, where no job can reach them
+    notes: str  # a folder of the agent's, beside the sandbox, for the runtime's own files
     folders: list[str] = []  # that it may read, besides the sandbox
     gpus: list[str] = []
-    override_entrypoint: bool = False
+    keeps_entrypoint: bool = False  # which then gets the argv as its arguments
+    pull_always: bool = False
 
 
 class Launch(Struct):
@@ -88,12 +92,19 @@ class Exit(Struct):
     failure: StartFailure | None = None
     lost: bool = False  # the agent lost hold of the job, and ended it
     crowded_out: bool = False  # killed for lack of memory, though within its own limit
+    remark: str = ""  # what an exit code of the system's own means
 
 
 class Sample(Struct):
     memory_kb: int
     cpu_seconds: float
     out_of_memory: bool = False  # it is over its limit, or the system has killed a part of it
+
+
+class Diagnosis(Struct):
+    name: str
+    ok: bool | None  # None: a warning
+    detail: str
 
 
 class Container(ABC):
@@ -106,6 +117,10 @@ class Container(ABC):
     @abstractmethod
     def owns(self, file: os.stat_result) -> bool:
         """Whether the job's account owns this file, so that the agent may read it for the job."""
+
+    def open_own(self, path: str) -> BufferedReader:
+        """Open a file of the sandbox. Where `owns` cannot tell, this refuses another's file."""
+        return open_carefully(path)
 
     @abstractmethod
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> None:
@@ -141,6 +156,11 @@ class Platform(ABC):
     scratch_folder: ClassVar[Path]  # the default for EXECUTE
     trivial_command: ClassVar[list[str]]
     ticking_command: ClassVar[list[str]]  # prints without pause, until it is killed
+    python_names: ClassVar[tuple[str, ...]] = ("python3",)  # on `job_path`, the best first
+    powershell_names: ClassVar[tuple[str, ...]] = ("pwsh",)
+    nvml_paths: ClassVar[tuple[str, ...]] = ("libnvidia-ml.so.1",)
+    # Where a walk by paths would not do: removes a file or a tree, and says whether it is gone.
+    remove_tree: Callable[[str], bool] | None = None
 
     @abstractmethod
     def __init__(self, agent_id: str, isolation: Isolation) -> None: ...
@@ -168,6 +188,22 @@ class Platform(ABC):
 
     @abstractmethod
     def sense(self) -> Senses: ...
+
+    def obstacle(self) -> str | None:
+        """Why no job can start here now, if that is so. It is cheap to ask again."""
+        return None
+
+    def remarks(self) -> list[str]:
+        """What the machine's owner should know about running jobs here."""
+        return []
+
+    def diagnose(self) -> list[Diagnosis]:
+        """Checks of what is particular to this system. It may block for a minute."""
+        return []
+
+    def stay_awake(self, working: bool) -> None:
+        """Keep the machine from sleeping while it works, if the system lets us."""
+        return
 
     @staticmethod
     @abstractmethod
@@ -203,11 +239,15 @@ class Platform(ABC):
     @abstractmethod
     def container(self, sandbox: str, memory_limit_mb: int | None) -> Container: ...
 
-    async def find_runtimes(self, runs: Callable[[list[str]], Awaitable[bool]]) -> dict[str, Value]:
-        """Which container images it can run, for the ad. `runs` tries a command as a job."""
+    def container_for(self, owner: str, sandbox: str, memory_limit_mb: int | None) -> Container:
+        """For a user's job, where the system keeps accounts apart by user."""
+        return self.container(sandbox, memory_limit_mb)
+
+    async def find_runtimes(self) -> dict[str, Value]:
+        """Which container images it can run, for the ad."""
         return {}
 
-    def container_for_image(self, sandbox: str, memory_limit_mb: int | None) -> Container:
+    def container_for_image(self, sandbox: str, memory_limit_mb: int | None, name: str) -> Container:
         raise OSError("this machine runs no container images")
 
     @abstractmethod

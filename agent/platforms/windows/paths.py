@@ -33,3 +33,9 @@ def within(folder: str, path: str) -> str:
     if ":" in path or ".." in names:
         raise OSError(errno.EINVAL, "not a name that a Windows file can have", path)
     return "\\".join([extended(folder).rstrip("\\"), *names])
+
+
+def is_inside(path: str, folder: str) -> bool:
+    """Whether a path with no links in it is the folder, or lies below it."""
+    path, folder = (plain(each).rstrip("\\").lower() + "\\" for each in (path, folder))
+    return path.startswith(folder)
