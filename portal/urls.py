@@ -6,6 +6,7 @@ from portal.tls.views import certificate
 api: list[URLPattern | URLResolver] = [
     path("", include("portal.api_docs")),
     path("", include("portal.accounts.api")),
+    path("", include("portal.installers.api")),
     path("", include("portal.jobs.api")),
     path("", include("portal.pool.api")),
     path("", include("portal.pool.machines_api")),
@@ -19,6 +20,7 @@ urlpatterns = [
     path("ca.crt", certificate, name="ca"),
     path("api/v1/", include(api)),
     path("", include("portal.accounts.urls")),
+    path("", include("portal.installers.urls")),
     path("", include("portal.jobs.urls")),
     path("", include("portal.pool.urls")),
 ]

@@ -43,6 +43,7 @@ def run(*command: str | Path, what: str) -> None:
 class System(ABC):
     state: Path
     config: Path
+    upgrade_log: str  # a sentence that says where to look
 
     @abstractmethod
     def make_folders(self) -> None:

@@ -18,6 +18,7 @@ _LINKS = Path("/usr/local/bin")
 class Linux(System):
     state = Path("/var/lib/roost-agent")
     config = Path("/etc/roost-agent/agent.conf")
+    upgrade_log = "See `journalctl -u roost-agent-upgrade`."
 
     def make_folders(self) -> None:
         _require_root()
@@ -52,7 +53,7 @@ class Linux(System):
         try:
             run(*apart, *command, what="run the installer")
         except AgentError as error:
-            raise AgentError(f"{error} See `journalctl -u roost-agent-upgrade`.") from None
+            raise AgentError(f"{error} {self.upgrade_log}") from None
 
 
 def install() -> None:

@@ -9,20 +9,20 @@ from pathlib import Path
 from agent.errors import AgentError
 from agent.installation import windows_calls as calls
 from agent.installation.base import ROOT, System
+from agent.platforms.windows import places
 
 assert sys.platform == "win32"
 
-SERVICE = "RoostAgent"
-DATA = Path(os.environ.get("PROGRAMDATA", r"C:\ProgramData")) / "Roost"
-_MSIEXEC = Path(os.environ.get("SYSTEMROOT", r"C:\Windows")) / "System32" / "msiexec.exe"
+SERVICE, DATA = places.SERVICE_NAME, places.HOME
+_MSIEXEC, _UPGRADE_LOG = places.SYSTEM / "msiexec.exe", DATA / "upgrade.log"
 _ADMINISTRATORS_AND_SYSTEM = ("BA", "SY")
 _SUCCESS = (0, 3010)  # the second: some file is replaced at the next boot
 _STRAGGLER_SECONDS = 15
 
 
 class Windows(System):
-    state = DATA / "state"
-    config = DATA / "agent.conf"
+    state, config = places.STATE, places.CONFIG
+    upgrade_log = f"See {_UPGRADE_LOG}."
 
     def make_folders(self) -> None:
         """Any user may make a folder in ProgramData, and plant settings there for SYSTEM to run."""
@@ -41,7 +41,7 @@ class Windows(System):
 
     def why_service_stopped(self) -> str | None:
         with calls.Service(SERVICE) as service:
-            return f"See {DATA / 'agent.log'}." if service.is_stopped() else None
+            return f"See {places.LOG}." if service.is_stopped() else None
 
     def unpack(self, package: Path, folder: Path) -> Path:
         _msiexec(f'/a "{package}" TARGETDIR="{folder}"', "unpack")
@@ -61,11 +61,12 @@ def _is_planted(trusted: set[str]) -> bool:
 
 def _msiexec(arguments: str, verb: str) -> None:
     """One line of text, since msiexec reads only NAME="value" and not "NAME=value"."""
-    log = DATA / "upgrade.log"
-    line = f'"{_MSIEXEC}" {arguments} /qn /norestart /l* "{log}"'
+    line = f'"{_MSIEXEC}" {arguments} /qn /norestart /l* "{_UPGRADE_LOG}"'
     code = subprocess.run(line, cwd=DATA, creationflags=subprocess.DETACHED_PROCESS).returncode
     if code not in _SUCCESS:
-        raise AgentError(f"Could not {verb} the installer (msiexec's error {code}). See {log}.")
+        raise AgentError(
+            f"Could not {verb} the installer (msiexec's error {code}). {Windows.upgrade_log}"
+        )
 
 
 def end_processes() -> None:

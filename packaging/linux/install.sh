@@ -34,7 +34,7 @@ trap 'rm -rf "$work"' EXIT
 url=${portal%/}/installers/$file
 # The hash vouches for the file and no secret is sent, so the portal's CA need not be known yet.
 if command -v curl >/dev/null; then
-    curl --fail --silent --show-error --insecure --output "$work/$file" "$url"
+    curl --globoff --fail --silent --show-error --insecure --output "$work/$file" "$url"
 else
     wget --quiet --no-check-certificate --output-document "$work/$file" "$url"
 fi || fail "Could not download $url with curl or wget. Nothing was installed."

@@ -9,6 +9,7 @@ import msgspec
 from django.db.models import Q
 
 from portal.accounts.models import User
+from portal.installers.models import upgrade_for
 from portal.matchmaking.machines import Machine
 from portal.matchmaking.pool import Clock, Pool
 from portal.matchmaking.sharing import Account, decayed
@@ -57,7 +58,9 @@ class Roster:
     def read_machines(self, clock: Clock) -> tuple[list[Agent], list[Agent]]:
         """Returns the agents with new orders, and those that are revoked."""
         enrolled = models.Machine.objects.exclude(standing=models.Standing.REVOKED)
-        rows = {row.pk: row for row in enrolled.select_related("owner").defer("advert")}
+        rows = {
+            row.pk: row for row in enrolled.select_related("owner", "upgrade_order").defer("advert")
+        }
         layers = stored_layers()
         chosen = any(row.runs_local_jobs for row in rows.values())
         reordered = []
@@ -164,4 +167,6 @@ def orders_for(
     ]
     revision = hashlib.sha256(msgspec.json.encode(layers)).hexdigest()[:16] if layers else ""
     standing: Any = row.standing
-    return protocol.Configure(revision=revision, layers=layers, standing=standing)
+    return protocol.Configure(
+        revision=revision, layers=layers, standing=standing, upgrade=upgrade_for(row)
+    )

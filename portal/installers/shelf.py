@@ -40,6 +40,9 @@ class Shelf:
         plain = [each for each in listed if Path(each.file).name == each.file]
         return {each.kind: each for each in plain if (self.path / each.file).is_file()}
 
+    def stocked_at(self) -> float:
+        return self._list.stat().st_mtime if self._list.exists() else 0
+
     @contextmanager
     def workbench(self) -> Iterator[Path]:
         """An empty folder on the shelf's disk, for one build at a time."""

@@ -5,6 +5,8 @@ from typing import Any
 
 from django.urls import path
 
+from portal.installers.views.adding import AddScreen
+from portal.installers.views.upgrading import UpgradesScreen
 from portal.jobs.views.batch import BatchScreen
 from portal.jobs.views.job import JobScreen
 from portal.jobs.views.log import LogFeed
@@ -27,6 +29,8 @@ websocket_urlpatterns = [
     _route("jobs/<int:batch>.<int:proc>/", JobScreen),
     _route("jobs/<int:batch>.<int:proc>/log/", LogFeed),
     _route("machines/", MachinesScreen),
+    _route("machines/add/", AddScreen),
+    _route("machines/upgrades/", UpgradesScreen),
     _route("machines/<int:machine>/", MachineScreen),
     _route("machines/configuration/", LayerScreen),
     _route("machines/configuration/groups/<str:group>/", LayerScreen),

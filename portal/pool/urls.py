@@ -4,8 +4,6 @@ from portal.pool import configuration_views, machine_views, sharing_views, views
 
 urlpatterns = [
     path("machines/", views.machines, name="machines"),
-    path("machines/add/", views.add, name="add-machine"),
-    path("machines/join-tokens/<int:token>/revoke/", views.revoke_token, name="revoke-join-token"),
     path("machines/<int:machine>/", views.machine, name="machine"),
     path("machines/<int:machine>/revoke/", views.revoke),
     path("machines/<int:machine>/act/", machine_views.act),

@@ -13,7 +13,9 @@ from portal.accounts import sockets
 from portal.accounts.models import User
 from tests.portal.clients import api_client
 
-OPEN = re.compile(r"/healthz|/ca\.crt|/api/v1/login/|/sign-in/([^/]+/)?|/sign-out/|/favicon\.ico")
+OPEN = re.compile(
+    r"/healthz|/ca\.crt|/api/v1/login/|/sign-in/([^/]+/)?|/sign-out/|/favicon\.ico|/installers/[^/]+"
+)
 SAMPLES = ["1", "1.0", "stdout", "0" * 32, "0" * 64]
 
 

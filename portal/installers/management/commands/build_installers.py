@@ -26,6 +26,8 @@ class Command(BaseCommand):
     def handle(self, *, out: Path | None, **options: Any) -> None:
         shelf = Shelf(out) if out else Shelf.of_portal()
         try:
+            if not out:
+                settings.ROOST_DATA.mkdir(mode=0o700, parents=True, exist_ok=True)
             built = build(shelf, Store(channel=settings.ROOST_CONDA_CHANNEL), self.stdout.write)
         except Refusal as refusal:
             raise CommandError(refusal.message, returncode=2) from None

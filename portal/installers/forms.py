@@ -1,9 +1,11 @@
-"""The forms of the machines' pages."""
+from datetime import timedelta
 
 from django import forms
+from django.utils import timezone
 
 from portal.accounts.models import User
-from portal.pool.actions import DEFAULT_DAYS, DEFAULT_USES, MAX_USES
+from portal.pool.actions import DEFAULT_DAYS, DEFAULT_USES, MAX_USES, create_join_token
+from portal.pool.models import JoinToken
 
 
 class JoinTokenForm(forms.Form):
@@ -25,3 +27,14 @@ class JoinTokenForm(forms.Form):
         empty_label=None,
         help_text="An agent that cannot switch accounts runs only its owner’s jobs.",
     )
+    needs_approval = forms.BooleanField(label="An admin approves each machine", required=False)
+
+    def save(self, default_note: str) -> tuple[JoinToken, str]:
+        given = self.cleaned_data
+        return create_join_token(
+            given["owner"],
+            expires=timezone.now() + timedelta(days=given["days"]),
+            max_uses=given["max_uses"],
+            note=given["note"] or default_note,
+            needs_approval=given["needs_approval"],
+        )

@@ -1,0 +1,144 @@
+"""Follows the portal's order to upgrade: fetch, try out, drain, and run the installer."""
+
+import asyncio
+import hashlib
+import logging
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+import requests
+
+from agent import installation
+from agent.errors import AgentError
+from agent.installation import base
+from agent.portal import TIMEOUT_SECONDS, Portal, pauses, root_cause
+from agent.threads import in_thread
+from roost import __version__
+from roost.addresses import is_loopback
+from roost.protocol import Upgradability, Upgrade
+from roost.versions import release
+
+log = logging.getLogger(__name__)
+DRAIN_POLL_SECONDS = 0.5
+_CHUNK_BYTES = 2**18
+
+
+class Host(Protocol):
+    def held(self) -> list[str]: ...
+    def pause(self, cause: str, why: str | None) -> None: ...
+    def readvertise(self) -> None: ...
+
+
+class _Failure(msgspec.Struct):
+    order: str = ""
+    why: str = ""
+
+
+class Upgrader:
+    def __init__(self, host: Host, portal: Portal, state: Path, allowed: bool) -> None:
+        self._host, self._portal, self._state, self._allowed = host, portal, state, allowed
+        self._folder, self._note = state / "upgrade", state / "upgrade.json"
+        self._installer = base.installer()
+        self._order: Upgrade | None = None
+        self._ordered = asyncio.Event()
+        self._failure = _Failure()
+        with suppress(OSError, msgspec.DecodeError):
+            self._failure = msgspec.json.decode(self._note.read_bytes(), type=_Failure)
+
+    def status(self) -> Upgradability:
+        return Upgradability(
+            installer=self._installer,
+            obstacle=self._obstacle(),
+            failed=self._failure.order,
+            failure=self._failure.why[:4000],
+        )
+
+    def _obstacle(self) -> str:
+        if not self._installer or self._state != installation.native().state.resolve():
+            return "It is not the installed service. Replace its bundle or package, and restart it."
+        if not self._allowed:
+            return "Its own settings file does not say ALLOW_UPGRADES = true."
+        if not (self._portal.url.startswith("https:") or is_loopback(self._portal.url)):
+            return "It takes no programs over plain HTTP. Serve the portal over HTTPS."
+        return ""
+
+    def follow(self, order: Upgrade | None) -> None:
+        due = order and release(order.version) > release(__version__) and not self._obstacle()
+        self._order = order if due else None
+        self._ordered.set()
+
+    async def run(self) -> None:
+        while await self._ordered.wait():
+            self._ordered.clear()
+            if self._folder.exists():
+                await in_thread(shutil.rmtree, self._folder, True)
+            order = self._order
+            if order and order.id != self._failure.order:
+                try:
+                    await self._upgrade(order)
+                except (AgentError, OSError) as error:
+                    log.warning("The upgrade to %s failed. %s", order.version, error)
+                    self._failure = _Failure(order.id, str(error))
+                    self._host.readvertise()
+                self._host.pause("upgrade", None)
+                self._ordered.set()
+
+    async def _upgrade(self, order: Upgrade) -> None:
+        system = installation.native()
+        package, unpacked = self._folder / f"roost.{self._installer}", self._folder / "trial"
+        unpacked.mkdir(parents=True, exist_ok=True)
+        await self._fetch(order, package)
+        if order != self._order:
+            return
+        python = await in_thread(system.unpack, package, unpacked)
+        trial = (python, "-I", "-B", "-m", "agent.installation.trial", order.version, system.config)
+        await in_thread(lambda: base.run(*trial, what="start the new agent"))
+        self._host.pause("upgrade", f"It is draining, to be upgraded to {order.version}.")
+        while order == self._order:
+            await asyncio.sleep(DRAIN_POLL_SECONDS)  # first, for claims that are on their way
+            if order == self._order and not self._host.held():
+                await self._install(order, system, package, unpacked)
+
+    async def _install(
+        self, order: Upgrade, system: base.System, package: Path, unpacked: Path
+    ) -> None:
+        # For this same version to read, should the installer stop it and then bring it back.
+        undone = f"The installer ran, and the agent is still {__version__}. {system.upgrade_log}"
+        self._note.write_bytes(msgspec.json.encode(_Failure(order.id, undone)))
+        self._host.pause("upgrade", f"It is installing {order.version}.")
+        await in_thread(system.upgrade, package, unpacked)
+        raise AgentError(undone)
+
+    async def _fetch(self, order: Upgrade, package: Path) -> None:
+        for pause in pauses():
+            try:
+                return await in_thread(self._download, order, package)
+            except requests.RequestException as error:
+                log.warning("The installer will be fetched again: %s.", root_cause(error))
+            await asyncio.sleep(pause)
+            if order != self._order:
+                return
+
+    def _download(self, order: Upgrade, package: Path) -> None:
+        url, digest = f"{self._portal.url}/{order.path.lstrip('/')}", hashlib.sha256()
+        with (
+            self._portal.session() as session,
+            session.get(url, stream=True, timeout=TIMEOUT_SECONDS, allow_redirects=False) as answer,
+            package.open("wb") as file,
+        ):
+            if answer.status_code >= 500 or answer.status_code == 429:
+                answer.raise_for_status()
+            if answer.status_code != 200:
+                raise AgentError(
+                    f"{url} answered {answer.status_code}. Build the installers again."
+                )
+            for chunk in answer.iter_content(_CHUNK_BYTES):
+                digest.update(chunk)
+                file.write(chunk)
+                if file.tell() > order.size:
+                    break
+        if digest.hexdigest() != order.sha256:
+            raise AgentError(f"{url} does not have the SHA-256 that the order names.")
