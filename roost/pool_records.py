@@ -62,6 +62,7 @@ class MachineChange(Struct, forbid_unknown_fields=True, kw_only=True):
     standing: Standing | UnsetType = UNSET
     group: str | UnsetType = UNSET
     runs_local_jobs: bool | UnsetType = UNSET
+    readmit: bool = False  # ends a quarantine
 
 
 class ShareRow(Struct, kw_only=True):

@@ -106,6 +106,7 @@ class AttemptRow(Struct, kw_only=True):
     used_disk_kb: int
     stdout_size: int
     stderr_size: int
+    version: int = 0  # of the batch's files and description: 0 as submitted, then one for each fix
 
 
 class EventRow(Struct, kw_only=True):
@@ -238,7 +239,7 @@ class MachineRow(Struct, kw_only=True):
     """A machine. In `ad`, a constant is a JSON value, and any other expression is its text."""
 
     name: str
-    state: str  # idle, busy, paused, draining, retired or offline
+    state: str  # idle, busy, paused, draining, retired, quarantined or offline
     ad: dict[str, Any]
     id: int
     owner: str
@@ -256,6 +257,8 @@ class MachineRow(Struct, kw_only=True):
     slots: list[SlotRow]
     resources: list[ResourceRow] = []  # of all its slots
     runs_local_jobs: bool = False
+    quarantined: datetime | None = None
+    bars: int = 0  # unfinished batches that it is kept from, after failing their jobs
 
 
 class Fitting(Struct):

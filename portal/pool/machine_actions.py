@@ -47,5 +47,7 @@ def change(user: User, machine_id: int, asked: MachineChange) -> Machine:
         if asked.runs_local_jobs is True:
             Machine.objects.filter(runs_local_jobs=True).update(runs_local_jobs=False)
         machine.save(update_fields=["standing", "group", "runs_local_jobs"])
+        if asked.readmit:
+            Machine.objects.filter(pk=machine.pk).update(quarantined=None)
         notify.machine_changed(machine.pk)
     return machine

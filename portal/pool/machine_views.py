@@ -4,6 +4,8 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
 from portal.accounts.models import User
+from portal.jobs import queries as job_queries
+from portal.jobs.models import Bar
 from portal.live.feeds import Part
 from portal.pages.access import visitor
 from portal.pages.replies import done
@@ -12,6 +14,7 @@ from portal.pool.models import Machine
 from portal.refusals import Refusal
 from roost.pool_records import MachineChange
 
+BARS_SHOWN = 10
 _BUTTONS = {
     "pause": (MachineChange(standing="paused"), "{} is paused. Its jobs are suspended."),
     "drain": (
@@ -20,6 +23,7 @@ _BUTTONS = {
     ),
     "retire": (MachineChange(standing="retired"), "{} is retired. Its jobs run elsewhere."),
     "resume": (MachineChange(standing="active"), "{} takes jobs again."),
+    "readmit": (MachineChange(readmit=True), "{} is out of quarantine."),
     "local": (MachineChange(runs_local_jobs=True), "Local and scheduler jobs now run on {}."),
     "not_local": (
         MachineChange(runs_local_jobs=False),
@@ -55,6 +59,15 @@ def settings_part(user: User, machine: Machine) -> Part:
         "defaults": [row for row in rows if row[0].origin == "default"],
     }
     return Part("machine-settings", "pool/settings.html", context)
+
+
+def bars_parts(user: User, machine: Machine) -> list[Part]:
+    """Its latest bars, if it has any. Another user's batch stays unnamed."""
+    latest = Bar.objects.filter(machine=machine).order_by("-created")[:BARS_SHOWN]
+    created = dict(latest.values_list("batch", "created"))
+    named = dict(job_queries.visible(user).filter(pk__in=list(created)).values_list("pk", "name"))
+    bars = [(key in named and key, named.get(key), when) for key, when in created.items()]
+    return [Part("machine-bars", "pool/bars.html", {"bars": bars})] if bars else []
 
 
 def role_part(machine: Machine) -> Part:

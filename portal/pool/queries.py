@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from portal.jobs.models import LIVE, Attempt
+from portal.jobs.models import LIVE, Attempt, Bar
 from portal.matchmaking import machines as matching
 from portal.matchmaking.machines import Use, machine_ad
 from portal.refusals import Refusal
@@ -85,6 +85,7 @@ def _rows(
     for machine_id, *share in attempts.values_list("machine", *_Held._fields):
         held[machine_id].append(_Held(*share))
     local = local_machines()
+    bars = Counter(Bar.objects.filter(batch__finished=None).values_list("machine", flat=True))
     for machine in machines.select_related("owner").order_by("pk"):
         advert = msgspec.json.decode(machine.advert, type=Advert) if machine.advert else _NO_ADVERT
         slots = [_slot_row(slot, held[machine.pk]) for slot in advert.slots]
@@ -93,7 +94,9 @@ def _rows(
         if wanted is None or any(
             wanted.holds(each) for each in chain([ad], _slot_ads(machine, advert, slots))
         ):
-            yield _row(machine, advert, slots, ad, machine.pk in local)
+            row = _row(machine, advert, slots, ad)
+            row.runs_local_jobs, row.bars = machine.pk in local, bars[machine.pk]
+            yield row
 
 
 def local_machines() -> set[int]:
@@ -182,7 +185,7 @@ def _use(slots: list[SlotRow]) -> Use:
     )
 
 
-def _row(machine: Machine, advert: Advert, slots: list[SlotRow], ad: Ad, local: bool) -> MachineRow:
+def _row(machine: Machine, advert: Advert, slots: list[SlotRow], ad: Ad) -> MachineRow:
     jobs = sum(slot.jobs for slot in slots)
     return MachineRow(
         name=machine.name,
@@ -203,7 +206,7 @@ def _row(machine: Machine, advert: Advert, slots: list[SlotRow], ad: Ad, local: 
         used_memory_mb=sum(slot.used_memory_mb for slot in slots),
         slots=slots,
         resources=_summed(slots),
-        runs_local_jobs=local,
+        quarantined=machine.quarantined,
     )
 
 
@@ -214,6 +217,8 @@ def _state(machine: Machine, advert: Advert, jobs: int) -> str:
         return machine.standing
     if advert.paused:
         return "paused"
+    if machine.quarantined:
+        return "quarantined"
     return "busy" if jobs else "idle"
 
 

@@ -208,11 +208,13 @@ def status(names: tuple[str, ...], constraint: str, with_ad: bool, as_json: bool
 def _machine(machine: MachineRow) -> tuple[str | int | None, ...]:
     system = " ".join(str(machine.ad[name]) for name in ("OpSys", "Arch") if name in machine.ad)
     load = machine.ad.get("LoadAvg")
+    barred = output.counted(machine.bars, "batch", "batches")
     memory = (output.size(2**20 * each) for each in (machine.used_memory_mb, machine.memory_mb))
     return (
         *(machine.name, machine.state, system, machine.jobs),
         f"{machine.used_cpus} of {machine.cpus}",
         " of ".join(memory),
         f"{load:.1f}" if isinstance(load, int | float) else None,
-        *(machine.group, machine.note),
+        machine.group,
+        machine.note or (f"It is barred from {barred}." if machine.bars else ""),
     )

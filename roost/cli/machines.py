@@ -98,24 +98,28 @@ def _edited(pool: "PoolClient", layer: Layer) -> Layer:
     default=None,
     help="Whether it is the one machine that runs local and scheduler jobs.",
 )
+@click.option("--readmit", is_flag=True, help="End its quarantine.")
 @json_option
-def machine(name: str, group: str | None, local_jobs: bool | None, as_json: bool) -> None:
+def machine(
+    name: str, group: str | None, local_jobs: bool | None, readmit: bool, as_json: bool
+) -> None:
     """Show a machine's settings, or change its group or role."""
     pool = connect().pool
-    if group is None and local_jobs is None:
+    if group is None and local_jobs is None and not readmit:
         _settings(pool, name, as_json)
         return
     row = pool.change_machine(
         name,
         group=UNSET if group is None else group,
         runs_local_jobs=UNSET if local_jobs is None else local_jobs,
+        readmit=readmit,
     )
     if as_json:
         output.json_value(row)
     else:
         where = f"the group {row.group}" if row.group else "no group"
         runs = "runs" if row.runs_local_jobs else "runs no"
-        output.say(f"{row.name} is in {where}, and {runs} local jobs.")
+        output.say(f"{row.name} is {row.state}, in {where}, and {runs} local jobs.")
 
 
 def _settings(pool: "PoolClient", name: str, as_json: bool) -> None:

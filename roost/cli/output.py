@@ -19,6 +19,7 @@ COLOURS = {
     "completed": "green",
     "failed": "red",
     "offline": "red",
+    "quarantined": "red",
     "error": "red",
     "warning": "yellow",
 }

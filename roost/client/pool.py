@@ -40,9 +40,10 @@ class PoolClient:
         standing: records.Standing | UnsetType = UNSET,
         group: str | UnsetType = UNSET,
         runs_local_jobs: bool | UnsetType = UNSET,
+        readmit: bool = False,
     ) -> MachineRow:
         asked = records.MachineChange(
-            standing=standing, group=group, runs_local_jobs=runs_local_jobs
+            standing=standing, group=group, runs_local_jobs=runs_local_jobs, readmit=readmit
         )
         return self._portal.send("PATCH", f"machines/{self.machine(name).id}/", asked, MachineRow)
 

@@ -1,8 +1,12 @@
 from urllib.parse import quote
 
 import pytest
+from django.utils import timezone
 
+from portal.jobs import notify
+from portal.jobs.models import Bar
 from portal.pool import actions
+from portal.pool.models import Machine
 from roost import protocol
 from roost.protocol import Device
 from tests.dispatch.simulation import slot
@@ -73,6 +77,25 @@ def test_one_machine_at_a_time_runs_local_jobs_and_by_default_the_portals_own(si
     for machine, runs, expected in ((one, True, "one"), (two, True, "two"), (two, False, "own")):
         change(call, machine, runs_local_jobs=runs)
         assert local() == [expected]
+
+
+def test_a_quarantined_machine_shows_its_bars_and_an_admin_readmits_it(
+    sim, call, visit, alice, bob
+):
+    machine = sim.machine(cpus=4)
+    address = f"/machines/{machine.row.pk}/"
+    Machine.objects.update(quarantined=timezone.now())
+    sim.do(notify.pool_changed)
+    barring = sim.submit("batch_name = private\nhold = true\nqueue")
+    Bar.objects.create(batch=barring, machine=machine.row)
+    sim.submit("queue 9")
+    row = call("get", address[1:])
+    assert (row["state"], row["bars"], len(machine.claims)) == ("quarantined", 1, 1)
+    assert "private" in visit(address, user=alice)
+    assert "private" not in visit(address, user=bob)
+    change(call, machine, 403, readmit=True, user=alice)
+    visit(f"{address}act/", {"action": "readmit"})
+    assert (call("get", address[1:])["state"], len(machine.claims)) == ("busy", 4)
 
 
 @pytest.fixture
