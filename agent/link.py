@@ -8,12 +8,13 @@ from typing import Protocol
 
 import msgspec
 import requests
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from agent.errors import AgentError
 from agent.outbox import Outbox
-from agent.portal import JSON, TIMEOUT_SECONDS, Portal, detail, pauses, root_cause
+from agent.portal import JSON, Portal, detail, pauses
+from agent.route import TIMEOUT_SECONDS, Obstacle, root_cause
 from agent.threads import in_thread
 from roost import protocol
 from roost.protocol import Advert, Claim, Claims, FromPortal
@@ -24,9 +25,14 @@ REVOKED = (
     "The portal does not accept this machine's credential: it was revoked, or this is another "
     "portal. To join again, empty the state folder and start with a new join token."
 )
-REPLACED = (
-    "Another agent has connected with this machine's credential, as happens when a disk image is "
-    "cloned. Give each machine an empty state folder and a name of its own."
+NAME_TAKEN = (
+    "While this machine was away, another took its name. To join again, empty the state folder "
+    "and start with a join token and another --name."
+)
+CLONED = (
+    "Another agent has this machine's identity, as happens when a disk image is cloned. That one "
+    "keeps it, and this one has dropped it. To join as a machine of its own, start again with a "
+    "join token, and with a host name or --name that no other machine has."
 )
 _decode_claims = msgspec.json.Decoder(Claims).decode
 _decode_message = msgspec.json.Decoder(FromPortal).decode
@@ -43,11 +49,19 @@ class SessionOver(Exception):
     pass
 
 
+class Cloned(AgentError):
+    pass
+
+
+_BREAKS = (Obstacle, OSError, WebSocketException, SessionOver, msgspec.DecodeError)
+
+
 class Link:
     def __init__(self, portal: Portal, outbox: Outbox, listener: Listener) -> None:
         self._portal, self._outbox, self._listener = portal, outbox, listener
         self._session: str | None = None
         self._seen = 0
+        self.last_claim = 0.0  # on the monotonic clock
         self._advertised: Advert | None = None
         self._advert_changed = asyncio.Event()
 
@@ -65,7 +79,7 @@ class Link:
             began = time.monotonic()
             try:
                 await self._connect()
-            except (OSError, WebSocketException, SessionOver, msgspec.DecodeError) as error:
+            except _BREAKS as error:
                 cause = _judge(error)
                 if time.monotonic() - began > STEADY_SECONDS and self._advertised:
                     waits, known = pauses(), ""
@@ -77,21 +91,34 @@ class Link:
             await asyncio.sleep(next(waits))
 
     async def _connect(self) -> None:
-        async with connect(
-            "ws" + self._portal.url.removeprefix("http") + protocol.SOCKET_PATH,
-            additional_headers=self._portal.authorization,
-            compression=None,
-            max_size=protocol.MAX_MESSAGE_BYTES,
-            open_timeout=TIMEOUT_SECONDS,
-            ping_timeout=60,
-            close_timeout=1,
-        ) as socket:
+        portal = self._portal
+        await portal.locate()
+        async with portal.socket() as socket:
             self._advertised = self._listener.advert()
-            await _send(
-                socket, protocol.Hello(advert=self._advertised, attempts=self._listener.held())
+            hello = protocol.Hello(
+                advert=self._advertised,
+                attempts=self._listener.held(),
+                lineage=portal.state.lineage,
+                lent=portal.lent,
             )
-            first = await asyncio.wait_for(socket.recv(decode=False), 6 * TIMEOUT_SECONDS)
-            await self._serve(socket, msgspec.json.decode(first, type=protocol.Welcome))
+            await _send(socket, hello)
+            async with asyncio.timeout(6 * TIMEOUT_SECONDS):
+                while not isinstance(welcome := await self._next(socket), protocol.Welcome):
+                    pass
+            if welcome.whereabouts:
+                portal.route.learn(welcome.whereabouts)
+            await self._serve(socket, welcome)
+
+    async def _next(self, socket: ClientConnection) -> FromPortal:
+        while True:
+            try:
+                message: FromPortal = _decode_message(await socket.recv(decode=False))
+            except msgspec.ValidationError as error:
+                log.warning("Ignored a message that this agent does not know: %s", error)
+                continue
+            if not isinstance(message, protocol.RollCall):
+                return message
+            await _send(socket, message)
 
     async def _serve(self, socket: ClientConnection, welcome: protocol.Welcome) -> None:
         log.info("Connected to %s.", self._portal.url)
@@ -116,14 +143,12 @@ class Link:
 
     async def _listen(self, socket: ClientConnection) -> None:
         while True:
-            try:
-                message = _decode_message(await socket.recv(decode=False))
-            except msgspec.ValidationError as error:
-                log.warning("Ignored a message that this agent does not know: %s", error)
-                continue
+            message = await self._next(socket)
             if isinstance(message, protocol.Ack):
                 self._outbox.acknowledge(message.number)
-            elif not isinstance(message, protocol.Welcome):
+            elif isinstance(message, protocol.Whereabouts):
+                self._portal.route.learn(message)
+            elif not isinstance(message, protocol.Welcome | protocol.RollCall):
                 self._listener.obey(message)
 
     async def _report(self, socket: ClientConnection) -> None:
@@ -180,7 +205,7 @@ class Link:
 
     def _take(self, session: str, claims: Claims) -> None:
         if session == self._session:
-            self._seen = claims.last
+            self._seen, self.last_claim = claims.last, time.monotonic()
             self._listener.take(claims.claims)
 
 
@@ -189,7 +214,6 @@ def _ask(http: requests.Session, request: requests.PreparedRequest) -> Claims:
     answer = http.get_adapter(request.url or "").send(
         request,
         timeout=(TIMEOUT_SECONDS, protocol.POLL_SECONDS + TIMEOUT_SECONDS),
-        verify=http.verify or True,
         proxies=http.proxies,
     )
     body = answer.content
@@ -205,11 +229,15 @@ async def _send(socket: ClientConnection, message: protocol.FromAgent) -> None:
 
 def _judge(error: Exception) -> str:
     """What broke the link. Raises AgentError if trying again cannot help."""
+    if isinstance(error, Obstacle):
+        return str(error).rstrip(".")
     if isinstance(error, ConnectionClosed) and error.rcvd:
         if error.rcvd.code == protocol.CLOSE_REVOKED:
             raise AgentError(REVOKED)
+        if error.rcvd.code == protocol.CLOSE_NAME_TAKEN:
+            raise AgentError(NAME_TAKEN)
         if error.rcvd.code == protocol.CLOSE_REPLACED:
-            raise AgentError(REPLACED)
+            raise Cloned(CLONED)
         return f"it closed the socket with {error.rcvd}"
     if isinstance(error, InvalidStatus):
         refusal = detail(error.response.body)

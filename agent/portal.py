@@ -1,22 +1,28 @@
-"""The portal's HTTP side: enrolment, the poll for claims, and blobs."""
+"""The portal's HTTP side: enrolling, leaving, and blobs."""
 
 import asyncio
 import logging
 import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 import requests
+from websockets.asyncio.client import connect
 
 from agent.errors import AgentError
+from agent.identity import StateFolder
+from agent.route import TIMEOUT_SECONDS, Obstacle, Route, root_cause
 from agent.threads import in_thread
-from roost import __version__, protocol
+from roost import protocol
 from roost.transfer import Blobs, LocalFile, TransferError
 
+T = TypeVar("T")
 log = logging.getLogger(__name__)
 MAX_PAUSE_SECONDS = 30.0
-TIMEOUT_SECONDS = 20
+APPROVAL_SECONDS = 5.0
+LEAVE_SECONDS = 5.0
 TRANSFERS = 4  # at once, in each direction
 JSON = {"Content-Type": "application/json"}
 
@@ -37,77 +43,141 @@ def detail(body: bytes | bytearray) -> str | None:
         return None
 
 
-def root_cause(error: BaseException) -> str:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+class _Refusal(msgspec.Struct):
+    detail: str
+    code: str = ""
+
+
+class Refused(AgentError):
+    def __init__(self, message: str, code: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class Portal:
-    def __init__(self, url: str, credential: str) -> None:
-        self.url, self._credential = url.rstrip("/"), credential
-        self.authorization = {"Authorization": f"Bearer {credential}"}
+    """Nothing with a secret in it is sent before `locate` has found the portal."""
+
+    def __init__(self, state: StateFolder, route: Route, *, lent: bool = False) -> None:
+        self.state, self.route, self.lent = state, route, lent
+        self._credential = state.identity.credential
+        self.authorization = {"Authorization": f"Bearer {self._credential}"}
         self._downloads, self._uploads = asyncio.Semaphore(TRANSFERS), asyncio.Semaphore(TRANSFERS)
-        self._transfers = self.session()
-        self._blobs = Blobs(self._transfers, self.url + protocol.BLOBS_PATH, patience=10)
+        self._located = asyncio.Event()
+        self._way: object = None
+        self._transfers: requests.Session | None = None
+        self.blobs: Blobs
+
+    @property
+    def url(self) -> str:
+        return self.route.url
+
+    async def locate(self) -> protocol.About:
+        about = await self.route.locate()
+        if (way := (self.url, self.route.context)) != self._way:
+            self.close()
+            self._way, self._transfers = way, self.session()
+            self.blobs = Blobs(self._transfers, self.url + protocol.BLOBS_PATH, patience=10)
+        self._located.set()
+        return about
+
+    async def located(self) -> None:
+        await self._located.wait()
 
     def session(self) -> requests.Session:
-        session = requests.Session()
-        # Read once, because requests would search the environment anew for each call.
-        found = session.merge_environment_settings(self.url, {}, None, None, None)
-        session.proxies, session.verify, session.trust_env = (
-            found["proxies"],
-            found["verify"],
-            False,
-        )
-        session.headers.update({**self.authorization, "User-Agent": f"roost-agent/{__version__}"})
+        session = self.route.session()
+        session.headers.update(self.authorization)
         return session
 
-    async def enrol(self, token: str, name: str) -> str:
-        """Returns the machine's name. It waits for a portal that is down."""
-        body = msgspec.json.encode(
-            protocol.Enrol(token=token, name=name, credential=self._credential)
+    def socket(self) -> connect:
+        secure: dict[str, Any] = {"ssl": self.route.context} if self.route.context else {}
+        return connect(
+            "ws" + self.url.removeprefix("http") + protocol.SOCKET_PATH,
+            additional_headers=self.authorization,
+            proxy=self.route.proxy(self.url),
+            compression=None,
+            max_size=protocol.MAX_MESSAGE_BYTES,
+            open_timeout=TIMEOUT_SECONDS,
+            ping_timeout=60,
+            close_timeout=1,
+            **secure,
         )
+
+    async def enrol(self, token: str, name: str) -> str:
+        """Returns the machine's name. It waits for a portal that is down, and for approval."""
         waits, known = pauses(), ""
         while True:
+            pause = next(waits)
             try:
-                return await in_thread(self._ask_to_enrol, body)
-            except requests.RequestException as error:
-                if (cause := root_cause(error)) != known:
-                    log.warning("Waiting for the portal at %s: %s.", self.url, known := cause)
-            await asyncio.sleep(next(waits))
+                await self.locate()
+                return (await self.ask(protocol.ENROL_PATH, token, name, protocol.Enrolled)).name
+            except Obstacle as obstacle:
+                if obstacle.is_lasting:
+                    raise AgentError(str(obstacle)) from None
+                cause = f"Waiting for the portal. {obstacle}"
+            except Refused as refusal:
+                if refusal.code != protocol.AWAITING_APPROVAL:
+                    raise AgentError(f"The portal did not enrol this machine. {refusal}") from None
+                cause, pause = str(refusal), min(pause, APPROVAL_SECONDS)
+                if not self.state.identity.asked_to_join:
+                    self.state.identity.asked_to_join = True
+                    self.state.try_to_save()
+            if cause != known:
+                log.warning("%s", known := cause)
+            await asyncio.sleep(pause)
 
-    def _ask_to_enrol(self, body: bytes) -> str:
-        url = self.url + protocol.ENROL_PATH
-        with self.session() as session:
-            answer = session.post(
-                url, body, headers=JSON, timeout=TIMEOUT_SECONDS, allow_redirects=False
-            )
+    async def ask(self, path: str, token: str, name: str, shape: type[T]) -> T:
+        """Sends an Enrol. Raises Refused or Obstacle."""
+        asked = protocol.Enrol(token=token, name=name, credential=self._credential, lent=self.lent)
+        answer = await in_thread(self._post, path, msgspec.json.encode(asked))
         if answer.status_code >= 500 or answer.status_code in (408, 429):
-            answer.raise_for_status()
-        if answer.status_code >= 400 and (refusal := detail(answer.content)):
-            raise AgentError(f"The portal did not enrol this machine. {refusal}")
+            raise Obstacle("connection", f"{self.url} answered {answer.status_code}.")
         try:
-            return msgspec.json.decode(answer.content, type=protocol.Enrolled).name
-        except msgspec.DecodeError:
-            moved = f", pointing to {answer.headers['Location']}" if answer.is_redirect else ""
-            raise AgentError(
-                f"{url} answered {answer.status_code}{moved}, as no Roost portal of this version "
-                "does. Check the address after --portal."
+            if answer.status_code < 400:
+                return msgspec.json.decode(answer.content, type=shape)
+            refusal = msgspec.json.decode(answer.content, type=_Refusal)
+        except (msgspec.DecodeError, ValueError):
+            raise Obstacle(
+                "portal",
+                f"{self.url}{path} answered {answer.status_code}, as no Roost portal does. A "
+                "proxy in front of the portal must pass everything under /agent/.",
             ) from None
+        raise Refused(refusal.detail, refusal.code)
+
+    async def leave(self) -> None:
+        """Gives up the machine's name and its place in the list. It may come back."""
+        if not self._located.is_set():
+            return
+        try:
+            answer = await in_thread(self._post, protocol.LEAVE_PATH, b"{}", LEAVE_SECONDS)
+        except Obstacle as obstacle:
+            log.warning("The portal will drop this machine once its lease is over. %s", obstacle)
+        else:
+            log.info("Left the pool." if answer.ok else "The portal has dropped this machine.")
+
+    def _post(self, path: str, body: bytes, seconds: float = TIMEOUT_SECONDS) -> requests.Response:
+        try:
+            with self.session() as session:
+                return session.post(
+                    self.url + path, body, headers=JSON, timeout=seconds, allow_redirects=False
+                )
+        except requests.RequestException as error:
+            raise Obstacle("connection", f"Cannot ask {self.url}: {root_cause(error)}.") from None
 
     async def download(self, wanted: dict[str, int], place: Callable[[str], Path]) -> None:
         def rest() -> None:
             lacking = [(sha, size) for sha, size in wanted.items() if not place(sha).exists()]
-            self._blobs.download(lacking, place)
+            self.blobs.download(lacking, place)
 
+        await self.located()
         await _persist(rest, self._downloads)
 
     async def upload(self, files: list[LocalFile]) -> None:
-        await _persist(lambda: self._blobs.upload(files), self._uploads)
+        await self.located()
+        await _persist(lambda: self.blobs.upload(files), self._uploads)
 
     def close(self) -> None:
-        self._transfers.close()
+        if self._transfers:
+            self._transfers.close()
 
 
 async def _persist(transfer: Callable[[], object], turn: asyncio.Semaphore) -> None:

@@ -30,6 +30,7 @@ AWAITING_APPROVAL = "awaiting_approval"
 SELF_TEST_BLOCK, SELF_TEST_BLOCKS = bytes(range(256)), 4200
 CLOSE_REVOKED = 4401
 CLOSE_REPLACED = 4409  # another agent has this identity, and keeps it
+CLOSE_NAME_TAKEN = 4410  # while a lent machine was away
 CLOSE_BAD_MESSAGE = 4400
 
 AttemptId = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
@@ -165,6 +166,13 @@ class Checkpointing(Message):
     files: list[str] | None = None  # None: whatever would come back as output
 
 
+class ContainerImage(Message):
+    name: str  # a URL, a full path on the machine or, if transferred, a path in the sandbox
+    transferred: bool = False
+    keeps_entrypoint: bool = False  # the image's entrypoint gets the command as its arguments
+    pull_always: bool = False
+
+
 class Claim(Message):
     attempt: str
     batch: int
@@ -189,6 +197,7 @@ class Claim(Message):
     outputs: list[str] | None = None  # sandbox paths of files or folders; None: whatever is new
     new_folders: bool = False  # "whatever is new" reaches into folders
     in_place: InPlace | None = None
+    image: ContainerImage | None = None  # with one, an empty executable runs its own command
     checkpointing: Checkpointing | None = None
     memory_is_limit: bool = False  # the user stated it, so the job is stopped above it
     disk_is_limit: bool = False
@@ -378,6 +387,8 @@ class Configure(Tagged):
     layers: list[Layer] = []
     # Paused: suspend the running jobs. Retired: evict them.
     standing: Literal["active", "paused", "draining", "retired"] = "active"
+    owner: str = ""  # MachineOwner and MachineGroup, for the policy
+    group: str = ""
     upgrade: Upgrade | None = None  # without one, an upgrade that has not begun is called off
 
 

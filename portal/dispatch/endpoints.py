@@ -179,7 +179,7 @@ class _Socket:
         except Refusal as refusal:
             await in_thread(refused_joins.record, machine.name, _address(self.scope), refusal)
             cloned = refusal.code == clones.CODE
-            code = protocol.CLOSE_REPLACED if cloned else protocol.CLOSE_REVOKED
+            code = protocol.CLOSE_REPLACED if cloned else protocol.CLOSE_NAME_TAKEN
             await self._close(Close(code, refusal.message))
             return
         reading = asyncio.create_task(self._read(session))

@@ -14,6 +14,7 @@ from portal.jobs.views.queue import QueueScreen
 from portal.live.consumers import FeedConsumer
 from portal.live.feeds import Feed
 from portal.pool.configuration_views import LayerScreen
+from portal.pool.join_views import JoinsScreen
 from portal.pool.sharing_views import SharingScreen
 from portal.pool.views import MachineScreen, MachinesScreen
 
@@ -29,6 +30,7 @@ websocket_urlpatterns = [
     _route("jobs/<int:batch>.<int:proc>/", JobScreen),
     _route("jobs/<int:batch>.<int:proc>/log/", LogFeed),
     _route("machines/", MachinesScreen),
+    _route("machines/joins/", JoinsScreen),
     _route("machines/add/", AddScreen),
     _route("machines/upgrades/", UpgradesScreen),
     _route("machines/<int:machine>/", MachineScreen),

@@ -1,9 +1,11 @@
 from django.urls import path
 
-from portal.pool import configuration_views, machine_views, sharing_views, views
+from portal.pool import configuration_views, join_views, machine_views, sharing_views, views
 
 urlpatterns = [
     path("machines/", views.machines, name="machines"),
+    path("machines/joins/", join_views.joins, name="joins"),
+    path("machines/joins/decide/", join_views.decide, name="decide-join"),
     path("machines/<int:machine>/", views.machine, name="machine"),
     path("machines/<int:machine>/revoke/", views.revoke),
     path("machines/<int:machine>/act/", machine_views.act),

@@ -16,7 +16,7 @@ from portal.live.feeds import Part, Regions, Screen
 from portal.pages import query
 from portal.pages.access import for_admins
 from portal.pages.replies import done
-from portal.pool import actions, machine_actions, machine_views, names, queries
+from portal.pool import actions, join_views, machine_actions, machine_views, names, queries
 from portal.refusals import Refusal
 from roost.records import MachineRow
 
@@ -45,11 +45,13 @@ class MachinesScreen(Screen):
             rows, last = queries.machine_rows(self.constraint, after, MACHINES_PER_PAGE)
         except Refusal as refusal:
             rows, last, empty["refusal"] = [], None, refusal.message
+        joins = join_views.notice(user)
         if not rows:
-            return {"totals": [], "rows": [], "end": [Part("none", "pool/empty.html", empty)]}
+            return {"totals": joins, "rows": [], "end": [Part("none", "pool/empty.html", empty)]}
         totals = _totals(rows) | {"paged": bool(after or last)}
         return {
             "totals": [
+                *joins,
                 *upgrading.notice(rows, user),
                 Part("pool-totals", "pool/totals.html", totals),
             ],
@@ -83,6 +85,7 @@ class MachineScreen(Screen):
         return {
             "top": [Part("machine-head", "pool/head.html", {"row": row, **rights})],
             "use": [
+                *machine_views.bars_parts(user, machine),
                 Part("slots", "pool/slots.html", {"slots": slots}),
                 Part(
                     "running", "pool/running.html", {"jobs": self._jobs(user), "most": JOBS_SHOWN}

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import socket
 import threading
+import time
 import uuid
 from collections import Counter
 
@@ -25,6 +26,7 @@ class FakePortal:
         self.acknowledging = self.serving_blobs = True
         self.refusing_uploads = False
         self.session = None
+        self.about = p.About(protocols=[p.VERSION], version="fake", time=time.time(), pins=[])
         self._claims, self._uploads = [], {}
         self._send = self._loop = self._server = None
         self.port = 0
@@ -95,7 +97,9 @@ class FakePortal:
             event = await receive()
             body, more = body + event.get("body", b""), event.get("more_body")
         path = scope["path"]
-        if path == p.ENROL_PATH:
+        if path == p.ABOUT_PATH:
+            status, answer = 200, self.about
+        elif path == p.ENROL_PATH:
             status, answer = self._enrol(msgspec.json.decode(body, type=p.Enrol))
         elif path == p.POLL_PATH and known:
             status, answer = await self._poll(msgspec.json.decode(body, type=p.Poll))

@@ -45,9 +45,11 @@ def test_a_bad_configuration_is_refused_with_its_place(rig):
 
 
 @needs_root
-def test_a_scratch_folder_that_jobs_cannot_reach_is_refused(rig):
+def test_a_machine_whose_jobs_cannot_reach_their_scratch_folder_takes_none_and_says_why(rig):
     (rig.root / "closed").mkdir(mode=0o700)
-    assert "chmod o+x" in refusal(rig.launch(f"EXECUTE = {rig.root}/closed/execute"))
+    rig.start(f"EXECUTE = {rig.root}/closed/execute")
+    assert "chmod o+x" in rig.advert.paused
+    assert rig.run("true").outcome is p.Outcome.GIVEN_BACK
 
 
 def test_the_default_scratch_folder_is_reached_though_the_state_folder_is_closed(rig):
