@@ -10,6 +10,8 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from agent import errands, launches
 from agent import events as e
 from agent.cache import SMALL_BYTES, Cache, Damaged
@@ -18,7 +20,7 @@ from agent.logs import LogFile
 from agent.machine import Machine
 from agent.meter import Meter
 from agent.outbox import Outbox
-from agent.platforms.base import Exit, Launch, Platform, Sink
+from agent.platforms.base import Container, Exit, Launch, Platform, Sink
 from agent.sandbox import Sandbox, ad_text
 from agent.threads import in_thread
 from agent.workspace import Workspace
@@ -69,9 +71,10 @@ class Execution:
         site, claim = self._site, self.claim
         path = site.workspace.sandbox_path(self.attempt)
         try:
-            limit = claim.memory_mb if claim.memory_is_limit else None
-            self.sandbox = Sandbox(path, site.platform.container_for(claim.owner, path, limit))
+            self.sandbox = Sandbox(path, self._container(path))
             site.workspace.make_sandbox(path, claim.owner)
+            if claim.image:
+                os.mkdir(launches.image_notes(path), 0o700)
         except OSError as error:
             self._give_back(f"It cannot set up a sandbox: {error}.")
             return
@@ -81,6 +84,13 @@ class Execution:
             site.tell(e.Ready(self.attempt))
         else:
             site.spawn(self._stage_slowly(self.sandbox))
+
+    def _container(self, sandbox: str) -> Container:
+        platform, claim = self._site.platform, self.claim
+        limit = claim.memory_mb if claim.memory_is_limit else None
+        if claim.image:
+            return platform.container_for_image(sandbox, limit, claim.image.name)
+        return platform.container_for(claim.owner, sandbox, limit)
 
     def _machine_ad(self) -> str:
         return self._site.machine.slot_ad_text(self.claim) + ad_text(self._grant.attributes)
@@ -168,6 +178,10 @@ class Execution:
         assert self.sandbox
         site, logs = self._site, (self.logs[0].path, self.logs[1].path)
         again = self._checkpoints > 0
+        if self.claim.restored and not again:
+            for each in self.logs:
+                if any(file.path == each.saved_as for file in self.claim.restored):
+                    each.go_on_from(self.sandbox.path)
         launch = launches.for_job(
             self.claim,
             self._grant,
@@ -242,15 +256,26 @@ class Execution:
 
     def collect(self, order: e.Collect) -> None:
         collection = self._collection()
-        top = None if order.checkpoint else self._few_small_files()
+        top = None if order.checkpoint or self.claim.image else self._few_small_files()
         if top is None:
             self._site.spawn(self._collect_slowly(collection, order))
             return
         assert self.sandbox
-        self.meter.saw_disk(sum(found.st_size for _, found in top))
+        logs = self.logs[0].size() + self.logs[1].size()
+        order = self._with_last_size(order, logs + sum(found.st_size for _, found in top))
         ended = collection.ended(order, self.meter, top)
         self._site.workspace.recycle(self.sandbox.path, self.claim.owner, [name for name, _ in top])
         self._done(ended)
+
+    def _with_last_size(self, order: e.Collect, size_bytes: int) -> e.Collect:
+        """A job that ends between two checks is held to its limit like any other."""
+        self.meter.saw_disk(size_bytes)
+        over = self.claim.disk_is_limit and self.meter.disk_excess_kb() > 0
+        if not (over and order.ending.outcome is Outcome.EXITED):
+            return order
+        outcome, message = self.meter.out_of_disk()
+        ending = replace(order.ending, outcome=outcome, message=message)
+        return replace(order, ending=ending, outputs=False)
 
     def _few_small_files(self) -> list[tuple[str, os.stat_result]] | None:
         """The sandbox's entries, if they and the logs are no more than that."""
@@ -272,10 +297,11 @@ class Execution:
             collection.notices.append(fault)
 
         def gather() -> Ended:
-            self.meter.saw_disk(self.disk_bytes())
-            ended = collection.ended(order, self.meter)
+            ended = collection.ended(self._with_last_size(order, self.disk_bytes()), self.meter)
             if self.sandbox:
                 self._site.workspace.remove(self.sandbox.path)
+                if self.claim.image:
+                    self._site.workspace.remove(launches.image_notes(self.sandbox.path))
             return ended
 
         self._done(await in_thread(gather))

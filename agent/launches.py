@@ -6,32 +6,11 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from agent.platforms.base import Launch, Platform, Sink, StartFailure
+from agent.platforms.base import Image, Launch, Platform, Sink, StartFailure
 from agent.sandbox import JOB_AD, MACHINE_AD
+from roost.job_environment import SCRATCH_VARIABLES, THREAD_VARIABLES
 from roost.protocol import AdText, Claim
 
-SCRATCH_VARIABLES = (
-    "HOME",
-    "TMPDIR",
-    "TMP",
-    "TEMP",
-    "APPTAINER_CACHEDIR",
-    "SINGULARITY_CACHEDIR",
-)
-THREAD_VARIABLES = (
-    "CUBACORES",
-    "GOMAXPROCS",
-    "JULIA_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "OMP_NUM_THREADS",
-    "OMP_THREAD_LIMIT",
-    "OPENBLAS_NUM_THREADS",
-    "PYTHON_CPU_COUNT",
-    "ROOT_MAX_THREADS",
-    "TF_LOOP_PARALLEL_ITERATIONS",
-    "TF_NUM_THREADS",
-)
 NETWORK_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file")
 NO_GPUS = {
     "CUDA_VISIBLE_DEVICES": "10000",
@@ -100,15 +79,44 @@ def for_job(
     again: bool,
 ) -> Launch:
     variables = environment(claim, grant, sandbox, platform.job_path)
-    program = program_path(claim, sandbox, platform.job_path)
     directory, stdout, stderr = sandbox, Sink(logs[0]), Sink(logs[1])
     if place := claim.in_place:
         directory = place.directory
         stdout = Sink(place.stdout, as_job=True, append=again) if place.stdout else stdout
         stderr = Sink(place.stderr, as_job=True, append=again) if place.stderr else stderr
-    merged = claim.merge_stderr or stdout == stderr
-    argv = platform.command(program, claim.arguments, variables["PATH"], python)
-    return Launch(argv, variables, directory, stdout, None if merged else stderr, claim.stdin)
+    errors = None if claim.merge_stderr or stdout == stderr else stderr
+    if image := _image(claim, grant, sandbox):
+        if "PATH" not in claim.environment:
+            del variables["PATH"]  # the image has its own
+        argv = _command_in_image(claim, sandbox)
+    else:
+        program = program_path(claim, sandbox, platform.job_path)
+        argv = platform.command(program, claim.arguments, variables["PATH"], python)
+    return Launch(argv, variables, directory, stdout, errors, claim.stdin, image)
+
+
+def image_notes(sandbox: str) -> str:
+    return f"{sandbox}.image"
+
+
+def _image(claim: Claim, grant: Grant, sandbox: str) -> Image | None:
+    if not (asked := claim.image):
+        return None
+    return Image(
+        asked.name if "://" in asked.name else os.path.join(sandbox, asked.name),
+        *(sandbox, image_notes(sandbox), grant.folders, grant.gpus),
+        keeps_entrypoint=asked.keeps_entrypoint,
+        pull_always=asked.pull_always,
+    )
+
+
+def _command_in_image(claim: Claim, sandbox: str) -> list[str]:
+    """What is not in the sandbox is for the image to find, and so is Python."""
+    if not (program := claim.executable):
+        return claim.arguments
+    if os.path.lexists(nearby := os.path.join(sandbox, program)):
+        program = nearby
+    return [*(["python3"] if program.lower().endswith(".py") else []), program, *claim.arguments]
 
 
 def explain(failure: StartFailure, claim: Claim, sandbox: str, platform: Platform) -> str:

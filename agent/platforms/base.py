@@ -141,6 +141,10 @@ class Container(ABC):
     @abstractmethod
     def resume(self) -> None: ...
 
+    def is_starting(self) -> bool:
+        """Whether `start` has returned, and the process does not exist yet."""
+        return False
+
     def hidden_disk_bytes(self) -> int:
         """The size of files that were deleted from the sandbox but are open. Any thread may ask."""
         return 0
@@ -201,6 +205,11 @@ class Platform(ABC):
         """Checks of what is particular to this system. It may block for a minute."""
         return []
 
+    @staticmethod
+    def diagnose_service(state: Path) -> list[Diagnosis] | None:
+        """What a service that runs on this state finds, where only it has the rights to try."""
+        return None
+
     def stay_awake(self, working: bool) -> None:
         """Keep the machine from sleeping while it works, if the system lets us."""
         return
@@ -247,7 +256,9 @@ class Platform(ABC):
         """Which container images it can run, for the ad."""
         return {}
 
-    def container_for_image(self, sandbox: str, memory_limit_mb: int | None, name: str) -> Container:
+    def container_for_image(
+        self, sandbox: str, memory_limit_mb: int | None, name: str
+    ) -> Container:
         raise OSError("this machine runs no container images")
 
     @abstractmethod

@@ -19,11 +19,12 @@ from roost.submit.job import Job
 from .backlog import OpenBatch
 from .policy import Options
 from .roster import Agent
-from .steps import Past
+from .steps import OpenStep, Past
 
 _COLUMNS = (
     *("id", "job_id", "number", "machine_id", "slot", "slot_name", "cpus", "memory_mb"),
     *("disk_kb", "resources", "devices", "ahead", "state", "claimed"),
+    *("version", "restored", "filled"),
 )
 
 
@@ -37,6 +38,8 @@ class Live:
     past: Past
     claimed_wall: float
     job: Job  # with its `$$(...)` filled in
+    version: int
+    filled: dict[str, str] | None = None  # each `$$(...)` -> its value
     inputs: Sequence[protocol.InputFile] = ()
     sent: int = 0  # with which Claims of this session; 0 if in an earlier one
     started: float | None = None
@@ -51,8 +54,12 @@ class Live:
         return self.hold.proc
 
     @property
+    def step(self) -> OpenStep:
+        return self.batch.step_of(self.proc).in_version(self.version)
+
+    @property
     def options(self) -> Options:
-        return self.batch.step_of(self.proc).options.of(self.proc, self.past.own)
+        return self.step.options.of(self.proc, self.past.own)
 
     def ad(self, *layers: protocol.AdText) -> protocol.AdText:
         starts, since = str(self.number), str(int(self.claimed_wall))
@@ -64,7 +71,7 @@ class Live:
             "RemoteHost": literal(f"{self.hold.name}@{self.agent.machine.name}"),
             **dict.fromkeys(("NumJobStarts", "NumShadowStarts", "JobRunCount"), starts),
         }
-        return self.batch.step_of(self.proc).ad(self.job, self.past, running, *layers)
+        return self.step.ad(self.job, self.past, running, *layers)
 
 
 def new_id(wall: float) -> str:
@@ -74,12 +81,13 @@ def new_id(wall: float) -> str:
 
 def prepare(live: Live) -> protocol.Claim:
     """Raises StagingError."""
-    hold, options, step = live.hold, live.options, live.batch.step_of(live.proc)
+    hold, options, step = live.hold, live.options, live.step
     size, ad = hold.size, live.ad()
     if staging.uses_placeholders(live.job):
-        live.job = staging.bind(live.job, Ad.from_text(ad), hold.slot.held_ad(hold))
+        live.filled = live.filled or {}
+        live.job = staging.bind(live.job, Ad.from_text(ad), hold.slot.held_ad(hold), live.filled)
         ad = live.ad()
-    view = folders.view(step.row.folder_id)
+    view = folders.view(step.folder)
     live.job = staging.with_real_initialdir(live.job, view)
     files = staging.stage(live.job, view)
     restored = _checkpoint(live)
@@ -117,6 +125,7 @@ def prepare(live: Live) -> protocol.Claim:
         outputs=files.outputs,
         new_folders=files.new_folders,
         in_place=files.in_place,
+        image=files.image,
         checkpointing=_checkpointing(options, files),
         memory_is_limit=options.memory_is_limit,
         disk_is_limit=options.disk_is_limit,
@@ -156,7 +165,8 @@ def insert(lives: Sequence[Live]) -> None:
             *(hold.slot.id, hold.name, *hold.size.basics),
             json.dumps(dict(hold.size.extras)) if hold.size.extras else None,
             json.dumps(hold.devices) if hold.devices else None,
-            *(hold.ahead, "claimed", now),
+            *(hold.ahead, "claimed", now, live.version, live.past.checkpoint),
+            json.dumps(live.filled) if live.filled else None,
         )
         for live in lives
         for hold in (live.hold,)

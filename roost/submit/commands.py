@@ -58,7 +58,13 @@ _HONOURED = (
     _read("error", "Where standard error goes.", "stderr"),
     _read("initialdir", "The folder that inputs and outputs are relative to.",
           "initial_dir", "iwd", "job_iwd"),
-    _read("universe", "vanilla, local or scheduler. The others are refused."),
+    _read("universe", "vanilla, container, docker, local or scheduler. The others are refused."),
+    _read("container_image", "The image to run in: docker://NAME, a .sif file, or the full path of "
+          "a folder on the machines."),
+    _read("transfer_container", "False: the .sif file is already on the machines, at this path."),
+    _read("docker_image", "A registry's image to run in. Its entrypoint gets the job's command."),
+    _read("docker_override_entrypoint", "Runs the executable in place of that entrypoint."),
+    _read("docker_pull_policy", '"always" asks the registry even if the machine has the image.'),
     _read("queue", "Makes jobs."),
     _read("batch_name", "The batch's name in the queue.", "JobBatchName"),
     _sets("description", "JobDescription", to.string, "A label in the job's ad."),
@@ -136,7 +142,7 @@ _HONOURED = (
     _own("max_running", "MaxRunningJobs", to.positive_integer, "How many jobs run at once."),
     Command("notification", "honoured", "One mail for the batch: when it ends (Complete, Always), "
             "ends badly (Error) or starts (Start).", attribute="Notification",
-            convert=to.one_of("Never", "Always", "Complete", "Error", "Start")),
+            convert=to.notification),
     _sets("notify_user", "NotifyUser", to.string, "Who gets that mail; by default, you."),
     _own("trial_jobs", "TrialJobs", to.positive_integer,
          "How many jobs run first. The rest start only if those complete."),
@@ -189,18 +195,20 @@ _NO_EFFECT = (
                 "The job's page lists its events and files."),
     *_no_effect("load_profile run_as_owner primary_unix_group",
                 "The machine chooses the job's account."),
+    *_no_effect("container_is_common", "Machines cache what they get."),
     *_no_effect("rendezvousdir", "Users sign in to the portal."),
     *_no_effect("want_job_networking", "A job has the machine's network."),
     *_no_effect("machine_count", "A job runs on one machine; use request_cpus for more cores."),
 )
 
 _REFUSED = (
-    *_refused("docker_image docker_network_type docker_pull_policy docker_override_entrypoint "
-              "container_image transfer_container container_target_dir container_is_common "
-              "container_service_names <service>_container_port <service>_HostPort "
-              "mount_under_scratch",
-              "Roost runs no containers. Send the software with transfer_input_files, or choose "
-              "machines that have it with requirements.", "false"),
+    *_refused("docker_network_type container_service_names <service>_container_port "
+              "<service>_HostPort", "A container has the machine's network, as any job does.",
+              "false", "host"),
+    *_refused("container_target_dir", "The sandbox keeps its path in a container. The job starts "
+              "there, and _CONDOR_SCRATCH_DIR names it."),
+    *_refused("mount_under_scratch", "Write temporary files to $TMPDIR, which is the sandbox.",
+              "false"),
     *_refused("encrypt_execute_directory",
               "Choose machines with encrypted disks through requirements.", "false"),
     *_refused("output_destination output_directory",

@@ -16,7 +16,7 @@ _ARGUMENT_SEPARATORS = re.compile(r"[/\\=,]")
 
 
 class Input(NamedTuple):
-    command: str  # executable, input or transfer_input_files
+    command: str  # executable, input, container_image or transfer_input_files
     typed: str
     base: str  # the directory that `typed` is relative to
     keeps_path: bool
@@ -62,6 +62,8 @@ def named_inputs(job: Job, base: str) -> Iterator[Input]:
         yield Input("executable", job.executable, "", False)
     if job.input and job.transfer_input:
         yield Input("input", job.input, base, job.preserve_relative_paths)
+    if job.image and job.image.transferred:
+        yield Input("container_image", job.image.name, base, False)
     for typed in list_entries(job.transfer_input_files):
         yield Input("transfer_input_files", typed, base, job.preserve_relative_paths)
 

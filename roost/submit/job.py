@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from roost.protocol import ContainerImage
+
 
 class Job(Struct, kw_only=True, frozen=True):
     """Paths are as typed, and `$$(...)` is still unexpanded."""
@@ -20,6 +22,7 @@ class Job(Struct, kw_only=True, frozen=True):
     log: str | None = None
     initialdir: str = ""  # normalised; empty for the job folder
     directory: str = ""  # the absolute job folder on the submitter's machine, where known
+    image: ContainerImage | None = None  # a file is named as typed
     hold: bool = False
     custom_attributes: tuple[str, ...] = ()  # the names in `ad` that +Name or MY.Name set
     requests_cpus: bool = False  # whether RequestCpus is the description's own

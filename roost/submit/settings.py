@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from roost import classad
 
+from . import containers, paths, quoting, resources
 from . import conversions as to
-from . import paths, quoting, resources
 from .commands import COMMANDS, CUSTOM_REQUEST, Command
 from .findings import Mistake, shown
 from .values import Values
@@ -15,17 +15,14 @@ from .values import Values
 Fields = dict[str, Any]
 AdText = dict[str, str]
 
-_UNIVERSES = {"vanilla": "5", "scheduler": "7", "local": "12"}
-_NO_CONTAINERS = "Roost runs no containers. Send the software with transfer_input_files"
+_UNIVERSES = {"vanilla": "5", "container": "5", "docker": "5", "scheduler": "7", "local": "12"}
 _OTHER_UNIVERSES = {
-    "docker": _NO_CONTAINERS,
-    "container": _NO_CONTAINERS,
     "java": "Run java from a script",
     "parallel": "A job runs on one machine. Ask for its cores with request_cpus",
     "grid": "Run agents on the other system's machines",
     "vm": "Run an agent inside the virtual machine",
 }
-_UNIVERSE_NEEDS = {"docker_image", "container_image", "grid_resource", "vm_type", "machine_count"}
+_UNIVERSE_NEEDS = {"grid_resource", "vm_type", "machine_count"}
 # The portal keeps these itself.
 RESERVED = frozenset(
     (
@@ -56,14 +53,24 @@ def executable(values: Values) -> str:
         return "/bin/sh"
     if program := values.get("executable"):
         return program
+    if containers.image_name(values):
+        return ""  # the image's own command
     values.command = "executable"
     raise Mistake("no-executable", 'No program is named. Add a line like "executable = run.sh".')
 
 
 def _program(values: Values, fields: Fields, ad: AdText) -> None:
-    fields["executable"] = executable(values)
-    fields["transfer_executable"] = not values.get("shell") and _wanted(values, "executable")
-    ad["Cmd"] = to.string(fields["executable"])
+    program = fields["executable"] = executable(values)
+    fields["transfer_executable"] = not values.get("shell") and _sends(program, values)
+    ad["Cmd"] = to.string(program)
+
+
+def _sends(program: str, values: Values) -> bool:
+    """With an image, a full path names a program inside it, unless it is to be sent."""
+    in_image = program.startswith("/") and not values.get("transfer_executable")
+    if not program or (in_image and containers.image_name(values)):
+        return False
+    return _wanted(values, "executable")
 
 
 def _wanted(values: Values, what: str) -> bool:
@@ -117,6 +124,9 @@ def _universe(values: Values, fields: Fields, ad: AdText) -> None:
         values.advise("error", "refused-command", message)
     elif name not in _UNIVERSES and name not in _UNIVERSES.values():
         raise Mistake("bad-value", f"{shown(name)} is not one of {', '.join(_UNIVERSES)}.")
+    elif name in containers.UNIVERSES and not containers.image_name(values):
+        values.command, line = "universe", f"{containers.UNIVERSES[name]} = docker://python:3.12"
+        raise Mistake("no-image", f'This universe needs an image. Add a line like "{line}".')
     else:
         ad["JobUniverse"] = _UNIVERSES.get(name, name)
 
@@ -205,7 +215,9 @@ def _custom(macro: str, attribute: str, values: Values, fields: Fields, ad: AdTe
         name, convert = _FIELDS[attribute]
         fields[name] = convert(value)
     elif macro in ("my.singularityimage", "my.containerimage", "my.dockerimage"):
-        values.advise("warning", "no-effect", f"This is a plain attribute here. {_NO_CONTAINERS}.")
+        values.advise(
+            "warning", "no-effect", "This is a plain attribute here. Use container_image."
+        )
 
 
 def _each(apply: Callable[..., None], attributes: dict[str, str]) -> list[Setting]:
@@ -235,6 +247,7 @@ SETTINGS = (
     *_each(_stream, _STREAMS),
     Setting((), ("Iwd",), _initialdir),
     Setting(("universe",), ("JobUniverse",), _universe),
+    Setting(containers.COMMANDS, containers.ATTRIBUTES, containers.read),
     Setting(("batch_name",), ("JobBatchName",), _batch_name),
     *(
         Setting((command,), (), partial(_flag, command))

@@ -5,7 +5,7 @@ from functools import lru_cache
 from msgspec import Struct, structs
 
 from roost.classad import Ad
-from roost.protocol import InPlace, InputFile, InputUrl
+from roost.protocol import ContainerImage, InPlace, InputFile, InputUrl
 
 from . import paths, placeholders
 from .destinations import log_destination, sandbox_path
@@ -35,17 +35,24 @@ class Staging(Struct, kw_only=True):
     outputs: list[str] | None = None
     new_folders: bool = False
     in_place: InPlace | None = None
+    image: ContainerImage | None = None
     checkpoint_files: list[str] | None = None
 
 
-def bind(job: Job, job_ad: Ad, machine_ad: Ad) -> Job:
-    """The job with each `$$(...)` filled in from the slot that it got."""
+def bind(job: Job, job_ad: Ad, machine_ad: Ad, filled: dict[str, str] | None = None) -> Job:
+    """The job with each `$$(...)` filled in from the slot that it got.
+
+    `filled` collects their values, and one that it has already is used as it is.
+    """
     if not uses_placeholders(job):
         return job
+    known = {} if filled is None else filled
 
     def value(placeholder: placeholders.Placeholder) -> str:
         try:
-            return placeholder.value(job_ad, machine_ad)
+            if placeholder.text not in known:
+                known[placeholder.text] = placeholder.value(job_ad, machine_ad)
+            return known[placeholder.text]
         except placeholders.Unfilled as error:
             raise UnfilledPlaceholder(str(error)) from None
 
@@ -117,19 +124,22 @@ def stage(job: Job, files: ManifestView) -> Staging:
     if runs_in_place(job):
         return _in_place(job, merge_stderr)
     sandbox = _Sandbox(files, job.arguments)
-    executable, stdin = job.executable, job.input
+    executable, stdin, image = job.executable, job.input, job.image
     for named in named_inputs(job, initial_directory(job, files)):
         target = sandbox.add(named)
         if named.command == "executable":
             executable = target
         elif named.command == "input":
             stdin = target
+        elif image and named.command == "container_image":
+            image = structs.replace(image, name=target)
     if job.transfer_executable:
         sandbox.inputs[executable] = structs.replace(sandbox.inputs[executable], executable=True)
     return Staging(
         executable=executable,
         executable_transferred=job.transfer_executable,
         stdin=stdin,
+        image=image,
         merge_stderr=merge_stderr,
         inputs=list(sandbox.inputs.values()),
         directories=list(sandbox.directories),

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from . import conversions, settings
+from . import containers, conversions, settings, shielding
 from .commands import SPELLINGS
 from .findings import DescriptionError, Finding, Mistake, shown
 from .job import Job
@@ -43,6 +43,7 @@ class StepRecord(Struct, frozen=True):
     line: int | None
     answers: Answers
     facts: StepFacts = field(default_factory=StepFacts)
+    shields: bool = False  # a macro holds shielded text
 
 
 class _Shared(NamedTuple):
@@ -98,14 +99,17 @@ class Step:
         try:
             for setting in shared.varying:
                 setting.apply(values, fields, ad)
-            variables = self._variables(values)
+            job = Job(batch=batch, proc=proc, ad=ad, variables=self._variables(values), **fields)
+            return shielding.revealed(job) if self.record.shields else job
         except Mistake as mistake:
             raise DescriptionError(self.finding(mistake, values)) from None
-        return Job(batch=batch, proc=proc, ad=ad, variables=variables, **fields)
 
     def variables(self, batch: int, proc: int) -> dict[str, str]:
         """The job's row of the queue statement."""
-        return self._variables(self.values(batch, proc))
+        found = self._variables(self.values(batch, proc))
+        if self.record.shields:
+            return {name: shielding.reveal(text) for name, text in found.items()}
+        return found
 
     @cached_property
     def varying(self) -> frozenset[str]:
@@ -124,7 +128,8 @@ class Step:
             for setting in shared.varying:
                 if any(name.lower() == lower_name for name in setting.attributes):
                     self._apply(setting, values, {}, ad)
-        return ad.get(self._attribute_names.get(lower_name, ""))
+        text = ad.get(self._attribute_names.get(lower_name, ""))
+        return shielding.in_expression(text) if text and self.record.shields else text
 
     def held(self, batch: int = 1) -> bool | list[int]:
         """Which jobs are submitted on hold: all, none, or these procs."""
@@ -233,7 +238,7 @@ class Step:
 
     def _platform(self, values: Values, fields: Fields, ad: AdText) -> None:
         own = self.facts.platform and self.facts.platform.get(settings.executable(values))
-        clauses = [own, *self.facts.clauses] if own else self.facts.clauses
+        clauses = [each for each in (containers.clause(values), own, *self.facts.clauses) if each]
         if clauses:
             joined = " && ".join(f"({clause})" for clause in clauses)
             ad["PlatformRequirements"] = joined if len(clauses) > 1 else clauses[0]

@@ -14,7 +14,7 @@ from roost import protocol as p
 from tests.agent.fake_portal import TOKEN, FakePortal
 from tests.e2e.processes import Process, is_gone, wait_until
 
-SIZE = "NUM_CPUS = 4\nMEMORY = 4096\nDISK = 10GB\n"
+SIZE = "NUM_CPUS = 4\nMEMORY = 4096\nDISK = 10GB\nCONTAINER_RUNTIMES =\n"
 PLAIN = "SWITCH_ACCOUNTS = false\nUSE_CGROUPS = false\n"
 MODES = {"plain": PLAIN, "accounts": "USE_CGROUPS = false\n", "confined": ""}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to switch accounts")

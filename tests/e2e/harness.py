@@ -75,26 +75,36 @@ class Pool:
         process.start()
         return process
 
-    def start_portal(self, *, local_agent=False, **variables):
+    def start_portal(self, *flags, local_agent=False, **variables):
         """Starts it, or starts it again on the same port. Variables: ROOST_LEASE_SECONDS="3"."""
         port = self.url.rpartition(":")[2] or 0
-        command = [self.bin / "roost", "up", "--port", port]
+        command = [self.bin / "roost", "up", "--port", port, *flags]
         if not local_agent:
             command.append("--no-agent")
         self.portal = self.spawn(f"portal-{len(self._processes)}", command, **variables)
         self.wait_until(lambda: "Ctrl+C" in self.portal.output(), "the portal's start")
         self.url = (self.data / "address").read_text().strip()
+        if self.url.startswith("https:"):
+            self.url = f"https://127.0.0.1:{self.url.rpartition(':')[2]}"
+            self._http.verify = variables.get("SSL_CERT_FILE") or str(self.authority())
         self.request("GET", "/healthz").raise_for_status()
         return self.portal
 
-    def restart_portal(self, *, kill=False, **options):
+    def authority(self):
+        """A file with the certificate of the portal's own CA."""
+        file = self.root / "portal-ca.crt"
+        file.write_text(json.loads((self.data / "authority.json").read_text())["certificate"])
+        return file
+
+    def restart_portal(self, *flags, kill=False, **options):
         self.portal.kill() if kill else self.portal.stop()
-        return self.start_portal(**options)
+        return self.start_portal(*flags, **options)
 
     def add_agent(self, name, config="", *, token=None, wait=True, **variables):
         """Starts an agent with this configuration text. Its state is in NAME.state in `root`."""
         stem = self.root / name
-        Path(f"{stem}.conf").write_text(config)
+        # Trying the host's container runtimes would slow down every start.
+        Path(f"{stem}.conf").write_text(f"CONTAINER_RUNTIMES =\n{config}")
         command = [self.bin / "roost-agent", "run", "--portal", self.url, "--name", name]
         command += ["--token", token or self.join_token]
         command += ["--state", f"{stem}.state", "--config", f"{stem}.conf"]

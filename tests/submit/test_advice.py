@@ -69,8 +69,7 @@ def test_all_bad_values_are_reported_at_once():
         ("max_running = 0", "error", "bad-value", "at least 1"),
         ("rerun = no", "error", "bad-value", "never, allowed"),
         ("request_cpus = four", "error", "bad-value", "not a number"),
-        ("notification = Complete", "error", "refused-command", "roost wait"),
-        ("container_image = a.sif", "error", "refused-command", "no containers"),
+        ("docker_network_type = lab", "error", "refused-command", "network"),
         ("ec2_tag_owner = me", "error", "refused-command", "ec2_tag_owner"),
         ("queue x matching *.none", "error", "no-jobs", "no jobs"),
     ],
@@ -111,7 +110,7 @@ def test_a_sound_description_gets_no_finding(text):
 )
 def test_a_command_that_is_not_honoured_says_so_by_name(command):
     name = command.name.replace("<", "").replace(">", "")
-    found = finding(f"{name} = {'Always' if name == 'notification' else 1}")
+    found = finding(f"{name} = 1")
     assert found.level == ("error" if command.status == "refused" else "note")
     assert name.lower() in found.message
     assert command.text in found.message

@@ -1,5 +1,6 @@
 """Which processes are whose."""
 
+import os
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,11 @@ def _owner(process: Process, jobs: list["Job"]) -> "Job | None":
     uid, sandbox = processes.uid_of(process.pid), processes.sandbox_of(process.pid)
     mark = processes.mark_of(process.pid)
     for job in jobs:
-        if job.uid == uid if job.uid else job.sandbox == sandbox or job.key == mark:
+        if job.uid and job.uid == uid:
+            return job
+    # Only the agent's own account is believed, as a job can put on another's marks.
+    for job in jobs if uid == os.geteuid() else ():
+        if job.sandbox == sandbox or job.key == mark:
             return job
     return next((job for job in jobs if job.cgroup and process.pid in job.cgroup.pids()), None)
 

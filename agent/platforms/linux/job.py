@@ -1,14 +1,17 @@
 """The account, the cgroup and the processes of one attempt."""
 
+import asyncio
+import errno
 import os
 import signal
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from agent.platforms.base import Container, Exit, Launch, Sample, Sink
+from agent.platforms.base import Container, Exit, Image, Launch, Sample, Sink, StartFailure
 from agent.platforms.linux import processes
+from agent.platforms.linux.cgroup import Cgroup
 from agent.platforms.linux.processes import Process, uptime
-from agent.platforms.linux.tally import TRIFLE_BYTES, Tally
+from agent.platforms.linux.tally import TRIFLE_BYTES, Reaped, Tally
 
 if TYPE_CHECKING:
     from agent.platforms.linux.supervisor import Supervisor
@@ -30,7 +33,8 @@ def signal_named(name: str) -> int:
 class Job(Container):
     def __init__(self, supervisor: "Supervisor", sandbox: str, memory_limit_mb: int | None) -> None:
         self.supervisor, self.sandbox, self.memory_limit_mb = supervisor, sandbox, memory_limit_mb
-        self.uid = self.cgroup = None
+        self.uid: int | None = None
+        self.cgroup: Cgroup | None = None
         self.opened = self.born = uptime()
         self.key = self.leader = 0
         self.on_exit: Callable[[Exit], None]
@@ -60,7 +64,19 @@ class Job(Container):
         return self.uid is None or file.st_uid == self.uid
 
     def start(self, launch: Launch, on_exit: Callable[[Exit], None]) -> None:
-        self._begin(self._order(launch), on_exit)
+        if not launch.image:
+            self._begin(self._order(launch), on_exit)
+            return
+        try:
+            self.start_in(launch.image, launch, on_exit)
+        except OSError as error:
+            failure = StartFailure("container", error.errno or errno.EIO)
+            asyncio.get_running_loop().call_soon(on_exit, Exit(failure=failure))
+
+    def start_in(self, image: Image, launch: Launch, on_exit: Callable[[Exit], None]) -> None:
+        why = f'This machine has no container runtime for "{image.name}".'
+        failure = StartFailure("image", errno.ENOENT, why)
+        asyncio.get_running_loop().call_soon(on_exit, Exit(failure=failure))
 
     def _order(self, launch: Launch) -> dict[str, Any]:
         cgroups, restraint = self.supervisor.cgroups, self.supervisor.restraint
@@ -80,7 +96,8 @@ class Job(Container):
             "thawing": self.cgroup and self.cgroup.thawing(),
             "cpus": restraint.cpus,
             "nice": restraint.nice,
-            "farewell": None,
+            "farewell": None,  # a command that ends its container
+            "overlays": [],  # files to lay over others, for this job alone
             "plain": not (held or own_files or launch.directory != self.sandbox),
         }
 
@@ -89,6 +106,9 @@ class Job(Container):
         self.leader, self.exit, self.in_grace = 0, None, False
         self.tally = Tally(self.cgroup, self.memory_limit_mb)
         self.supervisor.start(self, order)
+
+    def is_starting(self) -> bool:
+        return not self.leader
 
     def started(self, leader: int) -> None:
         self.leader = leader
@@ -101,6 +121,11 @@ class Job(Container):
     def workers(self, family: list[Process]) -> list[Process]:
         """Those that do the job's own work."""
         return family
+
+    def count(self, reaped: Reaped, uid: int | None = None) -> None:
+        """For its first process, or an orphan of that uid. A job can put on another's mark."""
+        if uid is None or self.uid in (None, uid):
+            self.tally.add(reaped)
 
     def interrupt(self, signal_name: str) -> None:
         self.in_grace = True

@@ -29,10 +29,11 @@ PR_SET_CHILD_SUBREAPER = 36
 # key, which marks its processes whatever becomes of their parents, sessions and variables.
 RLIMIT_LOCKS = 10
 FAREWELL_SECONDS = 60
+CLONE_NEWNS, MS_BIND, MS_REC, MS_SLAVE = 0x20000, 0x1000, 0x4000, 0x80000
 WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 # Held back, not ignored: a job would inherit an ignored signal.
 BLOCKED = (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGQUIT, signal.SIGTERM)
-LIBC = ctypes.CDLL(None)
+LIBC = ctypes.CDLL(None, use_errno=True)
 Limit = ctypes.c_uint64 * 2
 
 
@@ -132,6 +133,15 @@ def hold_back(order: "Order") -> None:
             tell_kernel("/proc/self/autogroup", b"%d" % order["nice"])
 
 
+def lay_over(files: list[tuple[str, str]]) -> None:
+    """In a mount namespace of this process's own, from which nothing spreads to the host."""
+    failed = LIBC.unshare(CLONE_NEWNS) or LIBC.mount(None, b"/", None, MS_REC | MS_SLAVE, None)
+    for source, target in files:
+        failed = failed or LIBC.mount(os.fsencode(source), os.fsencode(target), None, MS_BIND, None)
+    if failed:
+        raise OSError(ctypes.get_errno(), "mount")
+
+
 def take_account(order: "Order") -> None:
     uid = order["uid"]
     # The client of a container runtime opens the job's files as the job, but runs as the agent.
@@ -149,6 +159,8 @@ def become_job(order: "Order", failures: int) -> "NoReturn":
         os.setsid()
         enter_cgroups(order["cgroups"])
         hold_back(order)
+        if order["overlays"]:
+            lay_over(order["overlays"])
         step = "logs"
         redirect(order, as_job=False)
         step = "account"
@@ -244,7 +256,7 @@ class Launcher:
                     ended.append((self.keys.pop(pid), pid, *self.bury(pid)))
                 else:
                     key = figure(f"/proc/{pid}/limits", b"Max file locks")
-                    self.unsent += pack(("orphan", key, *self.bury(pid)[1]))
+                    self.unsent += pack(("orphan", key, self.bury(pid)[1], child.si_uid))
         except ChildProcessError:
             childless = True
         # What outlives a job's first process has been adopted by now. Mostly there is nothing.

@@ -112,13 +112,13 @@ class Supervisor:
                 self.jobs[key].started(*details)
             elif verb == "exited":
                 self._exited(self.jobs[key], *details)
-            elif job := self.jobs.get(key):
-                job.tally.add(Reaped(*details))
+            elif key in self.jobs:
+                self.jobs[key].count(Reaped(*details[0]), uid=details[1])
 
     def _exited(self, job: Job, status: int, used: Any, failure: Any, strays: bool) -> None:
         code = os.waitstatus_to_exitcode(status)
         job.resume()
-        job.tally.add(Reaped(*used))
+        job.count(Reaped(*used))
         job.exit = Exit(
             code=code if code >= 0 else None,
             signal=-code if code < 0 else None,

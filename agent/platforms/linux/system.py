@@ -19,6 +19,7 @@ from agent.platforms.linux import cgroups, processes, programs
 from agent.platforms.linux.accounts import Accounts, try_lock
 from agent.platforms.linux.job import Job
 from agent.platforms.linux.processes import Process
+from agent.platforms.linux.runtimes import Runtimes
 from agent.platforms.linux.senses import Sensors
 from agent.platforms.linux.supervisor import Supervisor
 from agent.threads import in_thread
@@ -81,6 +82,7 @@ class Linux(Platform):
         self._sensors = Sensors(isolation.job_uids)
         self._cgroups = cgroups.find(agent_id) if isolation.use_cgroups else None
         self._supervisor = Supervisor(self._accounts, self._cgroups)
+        self._runtimes = Runtimes(isolation.runtimes, agent_id, self._supervisor)
 
     @staticmethod
     def describe() -> dict[str, Value]:
@@ -149,6 +151,15 @@ class Linux(Platform):
 
     def container(self, sandbox: str, memory_limit_mb: int | None) -> Container:
         return Job(self._supervisor, sandbox, memory_limit_mb)
+
+    async def find_runtimes(self) -> dict[str, Value]:
+        return await self._runtimes.find()
+
+    def container_for_image(
+        self, sandbox: str, memory_limit_mb: int | None, name: str
+    ) -> Container:
+        start = runtime.job if (runtime := self._runtimes.for_image(name)) else Job
+        return start(self._supervisor, sandbox, memory_limit_mb)
 
     def measure(self) -> dict[Container, Sample]:
         return self._supervisor.measure()

@@ -11,7 +11,7 @@ from roost.submit.views import FolderView
 
 from . import platforms, programs
 from .clashes import ClashCheck, Objection
-from .platforms import ANYWHERE, Platform, Platforms
+from .platforms import ANYWHERE, ON_LINUX, Platform, Platforms
 from .programs import Program
 from .remarks import Remarks
 from .shares import check_in_place
@@ -27,6 +27,9 @@ INPUT_COMMANDS = [
     "transfer_input",
     "should_transfer_files",
     "preserve_relative_paths",
+    "container_image",
+    "docker_image",
+    "transfer_container",
     "my.in",
     "my.transferinput",
 ]
@@ -103,12 +106,16 @@ class InputCheck:
             reach.objections |= dict.fromkeys(objections)
         for program in self._programs(job, executable, parcels, options):
             reach.what = program.what if where == ANYWHERE and not options else ""
+            if job.image:  # it brings its own interpreters, and is for Linux
+                program = program._replace(platforms=program.platforms & ON_LINUX, needs="")
             usable = self._usable(job, program, executable, where)
             reach.support |= dict.fromkeys(usable, program.needs)
 
     def _programs(
         self, job: Job, executable: str, parcels: list[Parcel], options: list[Parcel]
     ) -> list[Program]:
+        if not executable:
+            return [programs.UNKNOWN]
         if options:
             found = [self._identify(each.source) for each in options]
             return [each for each in found if each is not programs.UNKNOWN] or [programs.UNKNOWN]
