@@ -50,6 +50,12 @@ def mail_server(text: str) -> dict[str, Any]:
     return dict(environ.Env.email_url_config(text))
 
 
+def log_format(text: str) -> str:
+    if text.lower() not in ("plain", "json"):
+        raise ValueError(text)
+    return text.lower()
+
+
 def log_level(text: str) -> int:
     return logging.getLevelNamesMapping()[text.upper()]
 

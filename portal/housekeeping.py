@@ -10,6 +10,10 @@ log = logging.getLogger(__name__)
 
 # A function's name, and the seconds between its runs.
 CHORES: dict[str, float] = {
+    "portal.notices.writing.write_due": 2,
+    "portal.notices.delivering.send_mail_due": 2,
+    "portal.notices.delivering.post_due": 2,
+    "portal.jobs.mirror.mirror_due": 3,
 }
 _PAUSE_AFTER_A_FAULT = 30
 stopping = threading.Event()  # a long chore looks at it between pieces of work

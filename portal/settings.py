@@ -54,6 +54,7 @@ INSTALLED_APPS = [
     "portal.pool",
     "portal.jobs",
     "portal.pages",
+    "portal.notices",
     "portal.installers",
 ]
 
@@ -153,7 +154,9 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
 }
 
-_mail = read("ROOST_EMAIL_URL", {}, environment.mail_server, "like smtp+tls://USER:PASSWORD@HOST:587")
+_mail = read(
+    "ROOST_EMAIL_URL", {}, environment.mail_server, "like smtp+tls://USER:PASSWORD@HOST:587"
+)
 ROOST_SENDS_MAIL: bool = bool(_mail)
 EMAIL_HOST, EMAIL_PORT = _mail.get("EMAIL_HOST", ""), _mail.get("EMAIL_PORT") or 25
 EMAIL_HOST_USER = _mail.get("EMAIL_HOST_USER") or ""
@@ -161,7 +164,9 @@ EMAIL_HOST_PASSWORD = _mail.get("EMAIL_HOST_PASSWORD") or ""
 EMAIL_USE_TLS, EMAIL_USE_SSL = _mail.get("EMAIL_USE_TLS", False), _mail.get("EMAIL_USE_SSL", False)
 EMAIL_TIMEOUT = 20
 DEFAULT_FROM_EMAIL = env.str("ROOST_EMAIL_FROM", "") or f"Roost <roost@{socket.gethostname()}>"
-ROOST_EMAIL_DOMAINS: list[str] = env.str("ROOST_EMAIL_DOMAINS", "").lower().replace(",", " ").split()
+ROOST_EMAIL_DOMAINS: list[str] = (
+    env.str("ROOST_EMAIL_DOMAINS", "").lower().replace(",", " ").split()
+)
 ROOST_MIRROR: str = env.str("ROOST_MIRROR", "")
 ROOST_METRICS_TOKEN: str = env.str("ROOST_METRICS_TOKEN", "")
 
@@ -169,11 +174,20 @@ TIME_ZONE = read("ROOST_TIME_ZONE", "UTC", environment.time_zone, "a zone such a
 USE_I18N = False
 
 _log_level = read("ROOST_LOG_LEVEL", logging.INFO, environment.log_level, "DEBUG, INFO or WARNING")
+_log_format = read("ROOST_LOG_FORMAT", "plain", environment.log_format, "plain or json")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        "json": {
+            "()": "pythonjsonlogger.json.JsonFormatter",
+            "fmt": ["levelname", "name", "message"],
+            "rename_fields": {"levelname": "level", "name": "logger"},
+            "timestamp": "time",
+        },
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "portal": {"level": _log_level},

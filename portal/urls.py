@@ -1,6 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path
 
 from portal.health import healthz
+from portal.metrics import metrics
 from portal.tls.views import certificate
 
 api: list[URLPattern | URLResolver] = [
@@ -13,15 +14,18 @@ api: list[URLPattern | URLResolver] = [
     path("", include("portal.pool.configuration_api")),
     path("", include("portal.pool.sharing_api")),
     path("", include("portal.storage.api")),
+    path("", include("portal.notices.api")),
 ]
 
 urlpatterns = [
     path("healthz", healthz),
+    path("metrics", metrics),
     path("ca.crt", certificate, name="ca"),
     path("api/v1/", include(api)),
     path("", include("portal.accounts.urls")),
     path("", include("portal.installers.urls")),
     path("", include("portal.jobs.urls")),
+    path("", include("portal.notices.views")),
     path("", include("portal.pool.urls")),
 ]
 

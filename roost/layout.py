@@ -1,5 +1,6 @@
 """Where a batch's results go in a folder or a zip, so that none is lost and none escapes."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count, groupby
 from operator import attrgetter
@@ -8,6 +9,16 @@ from roost.records import Result
 from roost.submit import paths
 
 _SHARED = -1
+_NOT_ON_WINDOWS = re.compile(
+    r'[<>:"|?*\\\x00-\x1f]|[. ]+(?=/|$)'
+    r"|(?<![^/])(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:[./]|$))",
+    re.IGNORECASE,
+)
+
+
+def spelled_for_windows(path: str) -> str:
+    anchor, names = paths.split_anchor(path)
+    return anchor + _NOT_ON_WINDOWS.sub("_", names)
 
 
 class Layout:

@@ -1,6 +1,7 @@
 """Ends attempts, and moves their jobs on in sets."""
 
 import json
+import logging
 from collections.abc import Iterable
 
 from django.utils import timezone
@@ -13,13 +14,14 @@ from roost.classad import Ad
 from roost.protocol import Ended, Outcome, Usage
 from roost.reasons import Reason
 
-from . import policy
+from . import counters, policy
 from .attempts import Live
 from .backlog import OpenBatch
 from .blame import Blame
 from .returns import Returns, stderr_end, storable
 from .state import State
 
+log = logging.getLogger(__name__)
 MAX_REST_SECONDS = 30
 
 
@@ -94,8 +96,11 @@ class Endings:
             self._decide(live, policy.Decision(Move.GIVE_BACK))
 
     def lost(self, lives: Iterable[Live], message: str) -> None:
-        now = sql.moment(timezone.now())
-        for live in list(lives):
+        now, lives = sql.moment(timezone.now()), list(lives)
+        if lives:
+            facts = {"event": "attempts_lost", "machine": lives[0].agent.machine.name}
+            log.warning("Attempts lost: %d. %s", len(lives), message, extra=facts)
+        for live in lives:
             if self._close(live):
                 self._lost.append((now, LOST, message, live.id))
                 self._decide(live, policy.cut_off(live.options, Cause(Reason.LOST, message)))
@@ -123,6 +128,7 @@ class Endings:
         sql.run_many("UPDATE jobs_job SET edits = %s WHERE id = %s", self._edits)
         for (batch, move, cause), procs in self._moves.items():
             moved = moves.apply(move, batch.id, procs, cause)
+            counters.MOVES.labels(move.name.lower()).inc(len(moved))
             if move.target == moves.IDLE:
                 self.state.backlog.requeue(batch, moved)
             elif move.target == moves.HELD:

@@ -1,5 +1,6 @@
 """What the dispatcher does with each thing that an agent says."""
 
+import logging
 from collections.abc import Iterable
 
 import msgspec
@@ -18,6 +19,7 @@ from .returns import append_log
 from .roster import Agent
 from .state import State
 
+log = logging.getLogger(__name__)
 REVOKED = Close(protocol.CLOSE_REVOKED, "This machine was revoked.")
 
 
@@ -31,6 +33,7 @@ class Inbound:
     def connected(self, agent: Agent, event: Connected) -> None:
         state = self.state
         agent.session, agent.last_claims = event.session, 0
+        _log(agent, "connected")
         for live in agent.lives.values():
             live.sent = 0
         welcome = protocol.Welcome(session=event.session, heartbeat_seconds=self.heartbeat_seconds)
@@ -46,6 +49,7 @@ class Inbound:
         """Its lease runs on, and so do its jobs."""
         if agent.session == event.session:
             agent.session = None
+            _log(agent, "disconnected")
             self.state.roster.update_presence(agent)
             store_presence(self.state, agent, connected=False)
 
@@ -126,15 +130,20 @@ class Inbound:
         stale = models.Attempt.objects.filter(
             pk=ended.attempt, machine=agent.machine.id, reported=False, ended__isnull=False
         )
-        key = stale.values_list("job_id", flat=True).first()
+        key, version = stale.values_list("job_id", "version").first() or (None, 0)
         if key is None or ended.outcome == Outcome.GIVEN_BACK:
             return
         batch, proc = key >> PROC_BITS, key & PROC_MASK
         steps = models.Step.objects.filter(batch=batch, first__lte=proc).defer("definition")
         step = steps.select_related("batch").latest("first")
-        job = definitions.of(step).job(batch, proc)
+        job = definitions.of(step, version).job(batch, proc)
         self.endings.returns.ended(step.batch.owner_id, agent.machine.id, job, ended, logged=True)
         self.state.changed_batches.add(batch)
+
+
+def _log(agent: Agent, what: str) -> None:
+    name = agent.machine.name
+    log.info("Machine %s %s.", name, what, extra={"event": f"machine_{what}", "machine": name})
 
 
 def store_presence(state: State, agent: Agent, connected: bool, **fields: str) -> None:

@@ -16,6 +16,7 @@ from django.db import connection
 from portal.jobs import notify
 from portal.matchmaking.pool import Clock
 
+from . import counters
 from .dispatcher import Dispatcher
 from .events import CLOSE_TRY_AGAIN, Close, Event
 from .sessions import Sessions
@@ -92,7 +93,8 @@ class Service:
             ]
             try:
                 if events or time.monotonic() >= dispatcher.wake_at:
-                    sends = dispatcher.cycle(events, _clock())
+                    with counters.CYCLE.time():
+                        sends = dispatcher.cycle(events, _clock())
                     self._failures = 0
                     if sends:
                         self._loop.call_soon_threadsafe(self.sessions.deliver, sends)

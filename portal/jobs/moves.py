@@ -3,11 +3,13 @@
 Callers are inside `write()` and have called `lock`, so a batch has one writer at a time.
 """
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
+from django.db import transaction
 from django.utils import timezone
 
 from roost.protocol import Outcome
@@ -15,6 +17,7 @@ from roost.protocol import Outcome
 from . import causes, sql
 from .models import PROC_MASK, State, job_id
 
+log = logging.getLogger(__name__)
 IDLE, RUNNING, HELD = State.IDLE.value, State.RUNNING.value, State.HELD.value
 COMPLETED, FAILED, REMOVED = State.COMPLETED.value, State.FAILED.value, State.REMOVED.value
 _EXITED = ", completions = completions + 1, result = attempts"
@@ -103,6 +106,10 @@ def apply_to_rest(move: Move, batch: int, cause: Cause) -> int:
 
 def record(batch: int, procs: Sequence[int | None], kind: str, cause: Cause) -> None:
     now, code = sql.moment(timezone.now()), str(cause.code)
+    if procs and (cause.actor or procs[0] is None):  # a line for each job would drown the rest
+        facts = {"event": kind, "batch": batch, "actor": cause.actor, "reason": code}
+        by = cause.actor or "the portal"
+        transaction.on_commit(lambda: log.info("Batch %d: %s by %s.", batch, kind, by, extra=facts))
     sql.insert(
         "jobs_event",
         ("batch_id", "proc", "at", "kind", "actor", "reason_code", "message"),

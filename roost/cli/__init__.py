@@ -10,7 +10,7 @@ import click
 import roost
 from roost.client import RoostError
 
-from . import accounts, acting, looking, machines, output, results, sharing, submitting
+from . import accounts, acting, looking, machines, notices, output, results, sharing, submitting
 from .portal_commands import manage, up
 
 REFUSED = 2
@@ -26,11 +26,16 @@ _SECTIONS: dict[str, list[click.Command]] = {
         *(machines.pause, machines.drain, machines.retire, machines.resume),
     ],
     "Sharing": [sharing.share, sharing.group, sharing.limit],
+    "Notices": [notices.notices, notices.webhook],
     "Set up": [accounts.login, accounts.logout, up, manage],
 }
 
 
 class _Roost(click.Group):
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows click would expand *, ~ and $ itself, even within quotes: "$$(OpSys)" too.
+        return super().main(*args, **options, windows_expand_args=False)
+
     def invoke(self, ctx: click.Context) -> Any:
         """Ends every failure that a user can cause with a sentence and an exit code."""
         for stream in (sys.stdout, sys.stderr):

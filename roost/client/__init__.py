@@ -28,6 +28,7 @@ from .errors import RoostError, Unreachable, WaitTimeout
 
 if TYPE_CHECKING:
     from .connection import Connection
+    from .notices import NoticesClient
     from .pool import PoolClient
 
 __all__ = ["Client", "RoostError", "Unreachable", "WaitTimeout"]
@@ -70,6 +71,13 @@ class Client:
     def url(self) -> str:
         """The portal's address."""
         return self._portal.url
+
+    @property
+    def notices(self) -> "NoticesClient":
+        """The news of batches, and webhooks."""
+        from .notices import NoticesClient
+
+        return NoticesClient(self._portal)
 
     @property
     def pool(self) -> "PoolClient":

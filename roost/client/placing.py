@@ -1,7 +1,6 @@
 """Decides where on this disk each result may go. It writes nothing."""
 
 import os
-import re
 import stat
 import sys
 from collections.abc import Iterable
@@ -11,7 +10,8 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from roost.layout import Layout
+from roost.layout import Layout, spelled_for_windows
+from roost.long_paths import reachable
 from roost.records import Result
 from roost.submit import paths
 from roost.transfer import hash_file
@@ -22,11 +22,6 @@ Obstacle = Literal["shared", "changed", "outside", "blocked", "unnamed"]
 
 _WINDOWS = sys.platform == "win32"
 _FOLD = paths.fold if sys.platform in ("win32", "darwin") else str
-_NOT_ON_WINDOWS = re.compile(
-    r'[<>:"|?*\\\x00-\x1f]|[. ]+(?=/|$)'
-    r"|(?<![^/])(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:[./]|$))",
-    re.IGNORECASE,
-)
 
 
 class Placement(NamedTuple):
@@ -39,14 +34,9 @@ class Placement(NamedTuple):
 
 def look(path: str) -> os.stat_result | None:
     try:
-        return os.lstat(path)
+        return os.lstat(reachable(path))
     except FileNotFoundError:
         return None
-
-
-def spelled_for_windows(path: str) -> str:
-    anchor, names = paths.split_anchor(path)
-    return anchor + _NOT_ON_WINDOWS.sub("_", names)
 
 
 class Placer:
@@ -123,7 +113,7 @@ class Placer:
         if fetched_stamp == stamp(found):
             content = fetched
         elif fetched or result.replaces or found.st_size == result.size:
-            content = hash_file(Path(path))
+            content = hash_file(Path(reachable(path)))
         else:
             content = None
         if content == result.sha256:
@@ -150,6 +140,6 @@ def _is_foreign(place: str) -> bool:
 def _is_blocked(path: str) -> bool:
     """Whether a file, or a link that leads nowhere, stands where a directory is needed."""
     above = os.path.dirname(path)
-    while not os.path.lexists(above) and above != os.path.dirname(above):
+    while not os.path.lexists(reachable(above)) and above != os.path.dirname(above):
         above = os.path.dirname(above)
-    return not os.path.isdir(above)
+    return not os.path.isdir(reachable(above))

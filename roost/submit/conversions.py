@@ -99,6 +99,10 @@ def one_of(*words: str) -> Callable[[str], str]:
     return convert
 
 
+def notification(text: str) -> str:
+    return string(one_of("Never", "Always", "Complete", "Error", "Start")(text))
+
+
 def size_in(text: str, unit: int) -> int | None:
     """A size such as 1.5GB in whole units, rounded up. None for anything else."""
     match = _SIZE.fullmatch(text)

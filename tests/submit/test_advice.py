@@ -127,7 +127,7 @@ def test_a_command_that_is_not_honoured_says_so_by_name(command):
 def test_an_honoured_command_changes_the_job(name):
     values = {
         "universe": "local", "rerun": "never", "should_transfer_files": "YES",
-        "when_to_transfer_output": "ON_SUCCESS",
+        "when_to_transfer_output": "ON_SUCCESS", "notification": "Error",
         "transfer_executable": "false", "transfer_input": "false",
         "environment": "A=1", "transfer_output_remaps": "a=b", "concurrency_limits": "db",
     }  # fmt: skip
