@@ -7,10 +7,10 @@ import time
 from pathlib import Path
 
 from agent import installation, invitation
-from agent.cli import portal_url
 from agent.errors import AgentError
 from agent.installation.base import System
 from agent.invitation import Invitation
+from agent.options import tidy_address
 
 WAIT_SECONDS = 30
 FIRST_SETTINGS = """\
@@ -72,10 +72,7 @@ def _invitation(options: argparse.Namespace, system: System) -> Invitation | Non
     if not (earlier or (options.portal and token)):
         raise AgentError("To join a pool, give both the portal's address and a join token.")
     earlier = earlier or Invitation("")
-    try:
-        portal = portal_url(options.portal or earlier.portal)
-    except argparse.ArgumentTypeError as error:
-        raise AgentError(f"{error}.") from None
+    portal = tidy_address(options.portal or earlier.portal)
     return Invitation(portal, token or earlier.token, options.name or earlier.name)
 
 

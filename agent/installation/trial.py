@@ -4,17 +4,20 @@ Its arguments, a version and a settings file, are a promise to every earlier rel
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
-from agent import platforms, startup
+from agent import cli, platforms, startup  # noqa: F401 (that they load is part of the trial)
 from agent.errors import AgentError
+from agent.settings import Configuration
 from roost import __version__
 
 
 def check(version: str, config: Path) -> None:
     if version != __version__:
         raise AgentError(f"The installer holds version {__version__}, and not {version}.")
-    startup.read_settings(config, "trial", platforms.native().describe())
+    with tempfile.TemporaryDirectory() as folder:
+        Configuration(config, "trial", platforms.native().describe(), Path(folder, "kept"))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,9 @@ import requests
 from agent import installation
 from agent.errors import AgentError
 from agent.installation import base
-from agent.portal import TIMEOUT_SECONDS, Portal, pauses, root_cause
+from agent.link import Link
+from agent.portal import Portal, pauses
+from agent.route import TIMEOUT_SECONDS, root_cause
 from agent.threads import in_thread
 from roost import __version__
 from roost.addresses import is_loopback
@@ -27,9 +29,11 @@ _CHUNK_BYTES = 2**18
 
 
 class Host(Protocol):
+    link: Link
+
     def held(self) -> list[str]: ...
     def pause(self, cause: str, why: str | None) -> None: ...
-    def readvertise(self) -> None: ...
+    def allows_upgrades(self) -> bool: ...
 
 
 class _Failure(msgspec.Struct):
@@ -38,10 +42,12 @@ class _Failure(msgspec.Struct):
 
 
 class Upgrader:
-    def __init__(self, host: Host, portal: Portal, state: Path, allowed: bool) -> None:
-        self._host, self._portal, self._state, self._allowed = host, portal, state, allowed
+    def __init__(self, host: Host, portal: Portal, state: Path) -> None:
+        self._host, self._portal = host, portal
         self._folder, self._note = state / "upgrade", state / "upgrade.json"
         self._installer = base.installer()
+        if self._installer and state != installation.native().state.resolve():
+            self._installer = ""  # a second agent, which someone runs by hand
         self._order: Upgrade | None = None
         self._ordered = asyncio.Event()
         self._failure = _Failure()
@@ -57,18 +63,23 @@ class Upgrader:
         )
 
     def _obstacle(self) -> str:
-        if not self._installer or self._state != installation.native().state.resolve():
+        if not self._installer:
             return "It is not the installed service. Replace its bundle or package, and restart it."
-        if not self._allowed:
+        if not self._host.allows_upgrades():
             return "Its own settings file does not say ALLOW_UPGRADES = true."
         if not (self._portal.url.startswith("https:") or is_loopback(self._portal.url)):
             return "It takes no programs over plain HTTP. Serve the portal over HTTPS."
         return ""
 
     def follow(self, order: Upgrade | None) -> None:
-        due = order and release(order.version) > release(__version__) and not self._obstacle()
-        self._order = order if due else None
+        self._order = order if order and release(order.version) > release(__version__) else None
         self._ordered.set()
+
+    def _stands(self, order: Upgrade) -> bool:
+        """The portal may call it off, and the local file may change, at any time."""
+        if order == self._order and (obstacle := self._obstacle()):
+            raise AgentError(obstacle)
+        return order == self._order
 
     async def run(self) -> None:
         while await self._ordered.wait():
@@ -82,24 +93,23 @@ class Upgrader:
                 except (AgentError, OSError) as error:
                     log.warning("The upgrade to %s failed. %s", order.version, error)
                     self._failure = _Failure(order.id, str(error))
-                    self._host.readvertise()
+                    self._host.link.readvertise()
                 self._host.pause("upgrade", None)
                 self._ordered.set()
 
     async def _upgrade(self, order: Upgrade) -> None:
         system = installation.native()
         package, unpacked = self._folder / f"roost.{self._installer}", self._folder / "trial"
-        unpacked.mkdir(parents=True, exist_ok=True)
-        await self._fetch(order, package)
-        if order != self._order:
+        if not await self._fetch(order, package):
             return
+        unpacked.mkdir(exist_ok=True)
         python = await in_thread(system.unpack, package, unpacked)
         trial = (python, "-I", "-B", "-m", "agent.installation.trial", order.version, system.config)
         await in_thread(lambda: base.run(*trial, what="start the new agent"))
         self._host.pause("upgrade", f"It is draining, to be upgraded to {order.version}.")
-        while order == self._order:
+        while self._stands(order):
             await asyncio.sleep(DRAIN_POLL_SECONDS)  # first, for claims that are on their way
-            if order == self._order and not self._host.held():
+            if self._stands(order) and not self._host.held():
                 await self._install(order, system, package, unpacked)
 
     async def _install(
@@ -112,18 +122,20 @@ class Upgrader:
         await in_thread(system.upgrade, package, unpacked)
         raise AgentError(undone)
 
-    async def _fetch(self, order: Upgrade, package: Path) -> None:
-        for pause in pauses():
+    async def _fetch(self, order: Upgrade, package: Path) -> bool:
+        waits = pauses()
+        while self._stands(order):
             try:
-                return await in_thread(self._download, order, package)
+                await in_thread(self._download, order, package)
+                return self._stands(order)
             except requests.RequestException as error:
                 log.warning("The installer will be fetched again: %s.", root_cause(error))
-            await asyncio.sleep(pause)
-            if order != self._order:
-                return
+            await asyncio.sleep(next(waits))
+        return False
 
     def _download(self, order: Upgrade, package: Path) -> None:
         url, digest = f"{self._portal.url}/{order.path.lstrip('/')}", hashlib.sha256()
+        package.parent.mkdir(exist_ok=True)
         with (
             self._portal.session() as session,
             session.get(url, stream=True, timeout=TIMEOUT_SECONDS, allow_redirects=False) as answer,

@@ -9,13 +9,12 @@ from pathlib import Path
 from agent.errors import AgentError
 from agent.installation import windows_calls as calls
 from agent.installation.base import ROOT, System
-from agent.platforms.windows import places
+from agent.platforms.windows import places, security
 
 assert sys.platform == "win32"
 
 SERVICE, DATA = places.SERVICE_NAME, places.HOME
 _MSIEXEC, _UPGRADE_LOG = places.SYSTEM / "msiexec.exe", DATA / "upgrade.log"
-_ADMINISTRATORS_AND_SYSTEM = ("BA", "SY")
 _SUCCESS = (0, 3010)  # the second: some file is replaced at the next boot
 _STRAGGLER_SECONDS = 15
 
@@ -26,12 +25,11 @@ class Windows(System):
 
     def make_folders(self) -> None:
         """Any user may make a folder in ProgramData, and plant settings there for SYSTEM to run."""
-        trusted = {*_ADMINISTRATORS_AND_SYSTEM, calls.owner(Path(sys.executable))}
-        if os.path.lexists(DATA) and _is_planted(trusted):
+        try:
+            security.make_own_folder(DATA)
+        except AgentError:
             DATA.rename(DATA.with_name(f"Roost.untrusted-{os.urandom(4).hex()}"))
-        # Since Python 3.12.4 this mode admits only SYSTEM, administrators and the owner.
-        DATA.mkdir(mode=0o700, exist_ok=True)
-        calls.keep_for_administrators(DATA)
+            security.make_own_folder(DATA)
         self.state.mkdir(exist_ok=True)
 
     def start_service(self) -> None:
@@ -49,14 +47,6 @@ class Windows(System):
 
     def upgrade(self, package: Path, unpacked: Path) -> None:
         _msiexec(f'/i "{package}"', "run")
-
-
-def _is_planted(trusted: set[str]) -> bool:
-    """Once the folder is closed to users, what is in it is the administrators' doing."""
-    if DATA.lstat().st_reparse_tag:
-        return True
-    checked = [DATA] if calls.is_kept_for_administrators(DATA) else [DATA, *DATA.rglob("*")]
-    return any(calls.owner(path) not in trusted for path in checked)
 
 
 def _msiexec(arguments: str, verb: str) -> None:

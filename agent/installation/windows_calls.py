@@ -1,11 +1,11 @@
-"""The Windows calls that setting up needs: the service manager, owners, and processes."""
+"""The Windows calls that setting up needs: the service manager, and processes."""
 
 import ctypes
 import os
 import sys
 import time
-from ctypes import POINTER, byref, c_void_p, sizeof
-from ctypes.wintypes import BOOL, DWORD, HANDLE, LPCWSTR, LPWSTR
+from ctypes import POINTER, byref, sizeof
+from ctypes.wintypes import BOOL, DWORD, HANDLE, LPWSTR
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,12 +20,8 @@ SC_MANAGER_CONNECT, SERVICE_ALL_ACCESS = 0x1, 0xF01FF
 SERVICE_NO_CHANGE, SERVICE_AUTO_START = DWORD(0xFFFFFFFF), 2
 SERVICE_CONFIG_FAILURE_ACTIONS, SERVICE_CONFIG_FAILURE_ACTIONS_FLAG, SC_ACTION_RESTART = 2, 4, 1
 SERVICE_CONTROL_STOP, SERVICE_STOPPED = 1, 1
-SE_FILE_OBJECT, SDDL_REVISION_1 = 1, 1
-OWNER_SECURITY_INFORMATION, DACL_SECURITY_INFORMATION = 0x1, 0x4
-PROTECTED_DACL_SECURITY_INFORMATION = 0x80000000
 PROCESS_TERMINATE, PROCESS_QUERY_LIMITED_INFORMATION, SYNCHRONIZE = 0x1, 0x1000, 0x100000
 
-_ADMINISTRATORS_ONLY = "(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)"
 _RESTART_AFTER_SECONDS = (5, 60, 600)  # the last one repeats
 _FORGET_FAILURES_AFTER_SECONDS = 3600
 _STOP_SECONDS = 660
@@ -89,48 +85,6 @@ class Service:
             _advapi.ControlService(self._handle, SERVICE_CONTROL_STOP, self._status)
             time.sleep(0.5)
         _checked(_advapi.StartServiceW(self._handle, 0, None))
-
-
-def _security(path: Path, part: int) -> str:
-    """One part of a file's security descriptor, in SDDL."""
-    descriptor, text = c_void_p(), LPWSTR()
-    ask = (str(path), SE_FILE_OBJECT, part, None, None, None, None, byref(descriptor))
-    if code := _advapi.GetNamedSecurityInfoW(*ask):
-        raise ctypes.WinError(code)
-    try:
-        convert = _advapi.ConvertSecurityDescriptorToStringSecurityDescriptorW
-        _checked(convert(descriptor, SDDL_REVISION_1, part, byref(text), None))
-        return text.value or ""
-    finally:
-        _kernel.LocalFree(descriptor)
-        _kernel.LocalFree(text)
-
-
-def owner(path: Path) -> str:
-    return _security(path, OWNER_SECURITY_INFORMATION).removeprefix("O:")
-
-
-def is_kept_for_administrators(folder: Path) -> bool:
-    return _security(folder, DACL_SECURITY_INFORMATION).startswith("D:P")
-
-
-def keep_for_administrators(folder: Path) -> None:
-    """What is already in the folder inherits this, in place of what it had inherited."""
-    descriptor, acl, flag = c_void_p(), c_void_p(), BOOL()
-    convert = _advapi.ConvertStringSecurityDescriptorToSecurityDescriptorW
-    _checked(
-        convert(LPCWSTR(f"D:P{_ADMINISTRATORS_ONLY}"), SDDL_REVISION_1, byref(descriptor), None)
-    )
-    try:
-        _checked(
-            _advapi.GetSecurityDescriptorDacl(descriptor, byref(flag), byref(acl), byref(flag))
-        )
-        part = DWORD(DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION)
-        ask = (str(folder), SE_FILE_OBJECT, part, None, None, acl, None)
-        if code := _advapi.SetNamedSecurityInfoW(*ask):
-            raise ctypes.WinError(code)
-    finally:
-        _kernel.LocalFree(descriptor)
 
 
 def end_processes_below(folder: Path, patience: float) -> None:
