@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from roost.long_paths import reachable
 from roost.records import BatchDetail, Fetched, Result, SetAside
 from roost.transfer import Blobs
 
@@ -93,7 +94,7 @@ class _Run:
     def _put(self, placement: Placement, staging: Path, is_last_use: bool) -> None:
         result = placement.result
         if result.kind == "directory":
-            os.makedirs(placement.path, exist_ok=True)
+            os.makedirs(reachable(placement.path), exist_ok=True)
             self._finish(placement, None)
             return
         now, before = look(placement.path), placement.found
@@ -101,7 +102,7 @@ class _Run:
             placement = self._placer.place(result)  # it was written to during the download
         if not placement.is_current:
             _install(_staged(staging, result.sha256), placement, is_last_use)
-        self._finish(placement, os.lstat(placement.path))
+        self._finish(placement, os.lstat(reachable(placement.path)))
 
     def _finish(self, placement: Placement, found: os.stat_result | None) -> None:
         self._done.append(placement)
@@ -147,7 +148,7 @@ class _Run:
 
 
 def _staged(staging: Path, sha256: str) -> Path:
-    return staging / sha256
+    return Path(reachable(str(staging / sha256)))
 
 
 @contextmanager
@@ -175,14 +176,15 @@ def _staging(root: str, batch: int) -> Iterator[Path]:
 
 
 def _install(source: Path, placement: Placement, may_move: bool) -> None:
-    directory = os.path.dirname(placement.path)
+    target = reachable(placement.path)
+    directory = os.path.dirname(target)
     os.makedirs(directory, exist_ok=True)
     mode = stat.S_IMODE((placement.found or source.stat()).st_mode) & 0o666
     if placement.result.executable:
         mode |= mode >> 2 & 0o111
     if may_move:
         try:
-            _move(source, placement.path, mode)
+            _move(source, target, mode)
             return
         except OSError as error:
             if error.errno != errno.EXDEV:
@@ -190,7 +192,7 @@ def _install(source: Path, placement: Placement, may_move: bool) -> None:
     draft = Path(directory, f".roost-{os.urandom(8).hex()}")
     try:
         shutil.copyfile(source, draft)
-        _move(draft, placement.path, mode)
+        _move(draft, target, mode)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise

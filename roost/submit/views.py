@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from roost.long_paths import reachable
 from roost.manifest import Entry, Manifest
 
 from .paths import last_name, parent, split_anchor
@@ -91,12 +92,15 @@ class DiskView:
         self._statuses: dict[str, os.stat_result | OSError] = {}
 
     def disk_path(self, path: str) -> Path:
-        return self.root / path
+        return Path(self._place(path))
+
+    def _place(self, path: str) -> str:
+        return reachable(os.path.join(self.root, path))
 
     def _status(self, path: str) -> os.stat_result | OSError:
         if path not in self._statuses:
             try:
-                self._statuses[path] = os.stat(os.path.join(self.root, path))
+                self._statuses[path] = os.stat(self._place(path))
             except OSError as error:
                 self._statuses[path] = error.with_traceback(None)
             except ValueError:  # a NUL in the name
@@ -133,7 +137,7 @@ class DiskView:
 
     def obstacle(self, path: str) -> str | None:
         """Why something that is there cannot be uploaded, as the rest of a sentence about it."""
-        status, place = self._status(path), os.path.join(self.root, path)
+        status, place = self._status(path), self._place(path)
         if isinstance(status, OSError):
             return _unreachable(place, status)
         kind = self.kind(path)

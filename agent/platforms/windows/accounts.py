@@ -7,6 +7,7 @@ import os
 import re
 import secrets
 import sys
+import threading
 from collections.abc import Iterator
 from ctypes import byref, c_void_p
 from ctypes.wintypes import DWORD
@@ -57,17 +58,12 @@ class Accounts:
     def __init__(self, agent_id: str, managed: str) -> None:
         self._tag, self.managed = agent_id[:6], managed
         self._spare: list[Account] = []
+        self._lock = threading.Lock()  # the service's checks run on a thread
 
     def log_on(self, owner: str) -> Logon:
         if self.managed:
             return _log_on_managed(self.managed)
-        account = next((each for each in self._spare if each.owner == owner), None)
-        if account:
-            self._spare.remove(account)
-        else:
-            if self._spare:
-                remove(self._spare.pop(0).name)
-            account = _create(f"roost-{self._tag}-{secrets.token_hex(3)}", owner)
+        account = self._take_spare(owner) or _create(self._new_name(), owner)
         try:
             _grant(account.sid, RIGHTS)  # each time, since a group policy may have taken them
             token = _log_on(account.name, ".", account.password, LOGON32_LOGON_BATCH)
@@ -76,14 +72,28 @@ class Accounts:
             raise
         return Logon(token, account.name, account.sid, account)
 
+    def _take_spare(self, owner: str) -> Account | None:
+        with self._lock:
+            for account in self._spare:
+                if account.owner == owner:
+                    self._spare.remove(account)
+                    return account
+            if self._spare:  # a new one takes its place, so they do not pile up
+                remove(self._spare.pop(0).name)
+        return None
+
+    def _new_name(self) -> str:
+        return f"roost-{self._tag}-{secrets.token_hex(3)}"
+
     def log_off(self, logon: Logon) -> None:
         logon.token.close()
         if logon.account:
             self._spare.append(logon.account)
 
     def remove_spare(self) -> None:
-        while self._spare:
-            remove(self._spare.pop().name)
+        with self._lock:
+            while self._spare:
+                remove(self._spare.pop().name)
 
     def remove_all(self) -> None:
         """This agent's accounts, also those that it had when it was killed."""

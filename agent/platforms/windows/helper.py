@@ -39,7 +39,6 @@ def interrupt(pids: list[int], event: int) -> int:
     """Closes the job's windows, and sends Ctrl+C (0) or Ctrl+Break (1) to its console."""
     kernel32, user32 = ctypes.windll.kernel32, ctypes.windll.user32
     kernel32.GetConsoleWindow.restype = HWND
-    kernel32.FreeConsole()
     attached = any(kernel32.AttachConsole(pid) for pid in pids)
     console = kernel32.GetConsoleWindow()  # closing it would cut the grace to five seconds
 

@@ -105,9 +105,18 @@ def power() -> tuple[bool | None, int | None]:
     return on_battery, status.BatteryLifePercent if has_level else None
 
 
-def keep_awake(awake: bool) -> bool:
+def keep_awake(awake: bool) -> None:
     """It holds as long as the calling thread lives. The screen still goes dark."""
-    return bool(api.SetThreadExecutionState(ES_CONTINUOUS | (ES_SYSTEM_REQUIRED if awake else 0)))
+    api.SetThreadExecutionState(ES_CONTINUOUS | (ES_SYSTEM_REQUIRED if awake else 0))
+
+
+def can_keep_awake() -> bool:
+    before = api.SetThreadExecutionState(ES_CONTINUOUS | ES_SYSTEM_REQUIRED)
+    return bool(api.SetThreadExecutionState(before | ES_CONTINUOUS) & ES_SYSTEM_REQUIRED)
+
+
+def allows_long_paths() -> bool:
+    return _registry(r"SYSTEM\CurrentControlSet\Control\FileSystem", "LongPathsEnabled") == "1"
 
 
 def lacks_drive(path: str) -> bool:

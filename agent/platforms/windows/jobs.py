@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import errno
 import logging
 import msvcrt
 import os
@@ -16,13 +15,14 @@ from agent.files import is_link
 from agent.platforms.base import Container, Exit, Launch, Sample
 from agent.platforms.windows import api, paths, processes, programs, removal, security, starting
 from agent.platforms.windows.accounts import Accounts, Logon
-from agent.platforms.windows.job_objects import KILLED, JobObject, Share
+from agent.platforms.windows.job_objects import HELPERS_SHARE, KILLED, JobObject, Share
 
 assert sys.platform == "win32"
 
 log = logging.getLogger(__name__)
 CTRL_C_EVENT, CTRL_BREAK_EVENT = 0, 1
 SIGKILL = 9
+HELPER_SECONDS = 5
 MAX_HELPER_PIDS = 500  # they must fit on a command line
 
 
@@ -60,9 +60,7 @@ class Job(Container):
         with security.acting_as(self.token):
             file = open(paths.extended(path), "rb")  # noqa: SIM115
         try:
-            place = removal.true_path(msvcrt.get_osfhandle(file.fileno()))
-            if not paths.is_inside(place, self._sandbox):
-                raise OSError(errno.EXDEV, "a link that leads to no file in the job's folder")
+            removal.check_inside(msvcrt.get_osfhandle(file.fileno()), self._sandbox)
         except OSError:
             file.close()
             raise
@@ -153,15 +151,25 @@ class Job(Container):
             job, self._suspended = self._object, False
             if job and signal_name != "SIGKILL":
                 job.resume()
-                event = CTRL_C_EVENT if signal_name == "SIGINT" else CTRL_BREAK_EVENT
-                arguments = ["interrupt", str(event), *map(str, job.pids()[:MAX_HELPER_PIDS])]
                 self._in_grace = True
-                try:
-                    starting.start_helper(arguments, job.handle, self.token).handle.close()
-                except OSError as error:
-                    log.warning("A job could not be asked to leave: %s.", error.strerror)
+                event = CTRL_C_EVENT if signal_name == "SIGINT" else CTRL_BREAK_EVENT
+                self._ask_to_leave(event, job.pids()[:MAX_HELPER_PIDS])
                 return
         self.kill()
+
+    def _ask_to_leave(self, event: int, pids: list[int]) -> None:
+        """Only a process on the job's own console and desktop can, so a helper goes there."""
+        with contextlib.ExitStack() as stack:
+            try:
+                own = stack.enter_context(contextlib.closing(JobObject(None, HELPERS_SHARE)))
+                arguments = ["interrupt", str(event), *map(str, pids)]
+                starting.start_helper(arguments, own.handle, self.token).handle.close()
+            except OSError as error:
+                log.warning("A job could not be asked to leave: %s.", error.strerror)
+                return
+            timer = threading.Timer(HELPER_SECONDS, stack.pop_all().close)
+        timer.daemon = True
+        timer.start()
 
     def kill(self) -> None:
         with self._lock:

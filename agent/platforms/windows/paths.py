@@ -3,24 +3,12 @@
 import errno
 import ntpath
 
-EXTENDED, EXTENDED_UNC = "\\\\?\\", "\\\\?\\UNC\\"
+from roost.long_paths import extended as extended
+from roost.long_paths import plain
+
 # CreateProcess takes no longer a working folder, whatever the system's settings.
 MAX_DIRECTORY = 258
 MAX_PLAIN = 259
-
-
-def extended(path: str) -> str:
-    """An absolute path in the form that has no length limit, and in which CON is a plain name."""
-    if path.startswith(EXTENDED):
-        return path
-    path = ntpath.normpath(path)
-    return EXTENDED_UNC + path[2:] if path.startswith("\\\\") else EXTENDED + path
-
-
-def plain(path: str) -> str:
-    if path.startswith(EXTENDED_UNC):
-        return "\\\\" + path.removeprefix(EXTENDED_UNC)
-    return path.removeprefix(EXTENDED)
 
 
 def is_unc(path: str) -> bool:

@@ -5,12 +5,13 @@ import ctypes
 import os
 import secrets
 import sys
+import threading
 import time
 from ctypes import byref
 from ctypes.wintypes import DWORD
 
 from agent.platforms.windows import api, helper, security, starting
-from agent.platforms.windows.job_objects import BELOW_NORMAL_PRIORITY_CLASS, JobObject, Share
+from agent.platforms.windows.job_objects import HELPERS_SHARE, JobObject
 from agent.platforms.windows.structures import WTS_SESSION_INFOW
 
 assert sys.platform == "win32"
@@ -57,7 +58,7 @@ class Lookout:
             with security.descriptor(entries) as made:
                 event = api.CreateEventW(byref(security.attributes(made)), False, False, name)
             self._event = stack.enter_context(event)
-            job = JobObject(None, Share(BELOW_NORMAL_PRIORITY_CLASS))
+            job = JobObject(None, HELPERS_SHARE)
             stack.callback(job.close)
             process = starting.start_helper(
                 ["presence", name], job.handle, token, r"winsta0\default"
@@ -79,9 +80,14 @@ class Desktops:
     def __init__(self) -> None:
         self._lookouts: dict[int, Lookout] = {}
         self._next_try: dict[int, float] = {}
+        self._lock = threading.Lock()  # the service's checks run on a thread
         self._last_any = self._last_console = time.monotonic() - api.GetTickCount64() / 1000
 
     def idle(self) -> Idle:
+        with self._lock:
+            return self._look()
+
+    def _look(self) -> Idle:
         sessions, now = active_sessions(), time.monotonic()
         for session, lookout in list(self._lookouts.items()):
             if session not in (sessions or ()) or not lookout.is_alive():

@@ -19,7 +19,7 @@ from agent.platforms.windows.structures import (
 
 assert sys.platform == "win32"
 
-CREATE_SUSPENDED, CREATE_UNICODE_ENVIRONMENT = 0x4, 0x400
+CREATE_SUSPENDED, DETACHED_PROCESS, CREATE_UNICODE_ENVIRONMENT = 0x4, 0x8, 0x400
 EXTENDED_STARTUPINFO_PRESENT, CREATE_NO_WINDOW = 0x80000, 0x8000000
 STARTF_USESHOWWINDOW, STARTF_FORCEOFFFEEDBACK, STARTF_USESTDHANDLES = 0x1, 0x80, 0x100
 PROC_THREAD_ATTRIBUTE_HANDLE_LIST, PROC_THREAD_ATTRIBUTE_JOB_LIST = 0x20002, 0x2000D
@@ -61,7 +61,8 @@ def start_suspended(
 ) -> Process:
     """It is born inside the Job Object, and inherits no handle but the three `streams`.
 
-    Under another account, the empty `desktop` gives it a hidden one of its own.
+    With those it gets a hidden console. Under another account, the empty `desktop` gives it a
+    hidden one of its own.
     """
     startup, made = STARTUPINFOEXW(cb=sizeof(STARTUPINFOEXW)), PROCESS_INFORMATION()
     startup.lpDesktop = desktop if token else None
@@ -71,7 +72,8 @@ def start_suspended(
         startup.dwFlags |= STARTF_USESTDHANDLES
         startup.hStdInput, startup.hStdOutput, startup.hStdError = streams
         lists[PROC_THREAD_ATTRIBUTE_HANDLE_LIST] = list(set(streams))
-    flags = CREATE_SUSPENDED | CREATE_NO_WINDOW | CREATE_UNICODE_ENVIRONMENT
+    console = CREATE_NO_WINDOW if streams else DETACHED_PROCESS
+    flags = CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT | console
     with _attribute_list(lists) as startup.lpAttributeList:
         arguments = (
             *(command.application, _writable(command.line), None, None, bool(streams)),

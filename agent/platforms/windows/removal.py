@@ -19,7 +19,9 @@ assert sys.platform == "win32"
 DELETE, FILE_READ_ATTRIBUTES, FILE_WRITE_ATTRIBUTES = 0x10000, 0x80, 0x100
 SHARE_ALL, OPEN_EXISTING = 7, 3
 FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT = 0x2000000, 0x200000
-BASIC_INFO, DISPOSITION_INFO = 0, 4
+BASIC_INFO, NAME_INFO, DISPOSITION_INFO = 0, 2, 4
+ERROR_MORE_DATA = 234
+MAX_PATH_CHARACTERS = 2**15 + 8
 
 
 def _open(path: str, access: int) -> api.Handle:
@@ -28,11 +30,19 @@ def _open(path: str, access: int) -> api.Handle:
     return handle
 
 
-def true_path(handle: api.Handle | int) -> str:
-    size = DWORD(api.GetFinalPathNameByHandleW(handle, None, 0, 0) + 1)
-    text = ctypes.create_unicode_buffer(size.value)
-    api.GetFinalPathNameByHandleW(handle, text, size, 0)
-    return text.value
+def check_inside(file: api.Handle | int, folder: str) -> None:
+    """Raises unless the open file really lies in the folder, whatever path it was opened by."""
+    text = ctypes.create_unicode_buffer(MAX_PATH_CHARACTERS)
+    try:
+        api.GetFinalPathNameByHandleW(file, text, len(text), 0)
+        path = text.value
+    except OSError as error:
+        if error.winerror != ERROR_MORE_DATA:  # Wine, past 260 characters
+            raise
+        api.GetFileInformationByHandleEx(file, NAME_INFO, text, sizeof(text))
+        path = ntpath.splitdrive(folder)[0] + ctypes.wstring_at(byref(text, sizeof(DWORD)))
+    if not paths.is_inside(path, folder):
+        raise OSError(errno.EXDEV, "a link that leads to no file in the job's folder")
 
 
 def remove_tree(path: str) -> bool:
@@ -60,7 +70,7 @@ def remove_tree(path: str) -> bool:
 def _delete(path: str, root: str) -> None:
     """Another job may swap a folder for a junction meanwhile, so only the open file counts."""
     with _open(path, DELETE | FILE_READ_ATTRIBUTES) as file:
-        _check_inside(file, root)
+        check_inside(file, root)
         facts = FILE_BASIC_INFO()
         api.GetFileInformationByHandleEx(file, BASIC_INFO, byref(facts), sizeof(facts))
         if facts.FileAttributes & stat.FILE_ATTRIBUTE_READONLY:
@@ -70,11 +80,6 @@ def _delete(path: str, root: str) -> None:
 
 def _make_writable(path: str, root: str) -> None:
     with _open(path, FILE_WRITE_ATTRIBUTES | FILE_READ_ATTRIBUTES) as file:
-        _check_inside(file, root)
+        check_inside(file, root)
         facts = FILE_BASIC_INFO(FileAttributes=stat.FILE_ATTRIBUTE_NORMAL)
         api.SetFileInformationByHandle(file, BASIC_INFO, byref(facts), sizeof(facts))
-
-
-def _check_inside(file: api.Handle, root: str) -> None:
-    if not paths.is_inside(true_path(file), root):
-        raise OSError(errno.EXDEV, "it lies outside the folder")

@@ -127,7 +127,8 @@ def _diagnose() -> None:
 
 def main() -> int:
     entry = _Main(Service().main)
-    table = (SERVICE_TABLE_ENTRYW * 2)((places.SERVICE_NAME, ctypes.cast(entry, c_void_p)))
+    own = SERVICE_TABLE_ENTRYW(places.SERVICE_NAME, ctypes.cast(entry, c_void_p))
+    table = (SERVICE_TABLE_ENTRYW * 2)(own)  # an empty entry ends it
     try:
         api.StartServiceCtrlDispatcherW(table)
     except OSError as error:

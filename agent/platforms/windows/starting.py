@@ -7,8 +7,10 @@ import ntpath
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 from typing import Literal
 
 from agent.platforms.base import Launch, Sink, StartFailure
@@ -78,32 +80,33 @@ def start(launch: Launch, sandbox: str, job: api.Handle, logon: Logon | None) ->
     with contextlib.ExitStack() as files:
         streams = _open_streams(launch, token, files)
         program = ntpath.join(launch.directory, launch.argv[0])
+        argv = [program, *launch.argv[1:]]
         with step("program", program):
-            expands_twice = commands.is_batch(program) and cmd_expands_twice()
+            command = commands.prepare(argv, launch.directory, str(places.SYSTEM))
+            if "%" in command.variables.get(commands.LINE_VARIABLE, "") and cmd_expands_arguments():
+                raise commands.Refused(commands.PERCENT_REFUSED)
         with step("program", program), security.acting_as(token):
             _check_program(program)
-            argv = [program, *launch.argv[1:]]
-            command = commands.prepare(argv, launch.directory, str(places.SYSTEM))
-            if "%" in command.variables.get(commands.LINE_VARIABLE, "") and expands_twice:
-                raise commands.Refused(commands.PERCENT_REFUSED)
             usual = environment.defaults(os.environ, sandbox, logon.name if logon else "")
             block = environment.block(usual, launch.environment, command.variables)
             return processes.start_suspended(command, block, job, token, streams)
 
 
 @cache
-def cmd_expands_twice() -> bool:
-    """Microsoft's cmd.exe leaves a % within a variable's value alone. Wine's does not."""
-    variables = {"SystemRoot": str(places.WINDOWS), "OUTER": "exit %INNER%", "INNER": "9"}
-    done = subprocess.run(
-        f'"{places.SYSTEM / "cmd.exe"}" /d /v:off /s /c "%OUTER%"',
-        env=variables,
-        cwd=places.SYSTEM,
-        input=b"",
-        capture_output=True,
-        creationflags=subprocess.CREATE_NO_WINDOW,
-    )
-    return done.returncode == 9
+def cmd_expands_arguments() -> bool:
+    """Microsoft's cmd.exe leaves a % alone once it is within an argument, and Wine's does not."""
+    with tempfile.TemporaryDirectory() as folder:
+        script = Path(folder, "percent.bat")
+        script.write_text("@echo %~1\n")
+        command = commands.prepare([str(script), "%INNER%"], folder, str(places.SYSTEM))
+        done = subprocess.run(
+            command.line,
+            env={"SystemRoot": str(places.WINDOWS), "INNER": "x", **command.variables},
+            input=b"",
+            capture_output=True,
+            creationflags=subprocess.CREATE_NO_WINDOW,
+        )
+    return done.stdout.strip() != b"%INNER%"
 
 
 def _check_program(program: str) -> None:

@@ -1,6 +1,6 @@
 """The structures of the Windows calls in `api`, with the names that Microsoft gives them."""
 
-from ctypes import Structure, c_int64, c_size_t, c_ubyte, c_uint64, c_void_p
+from ctypes import POINTER, Structure, c_int64, c_size_t, c_ubyte, c_uint64, c_void_p
 from ctypes.wintypes import BOOL, DWORD, HANDLE, LONG, LPWSTR, ULONG, USHORT, WORD
 from typing import Any
 
@@ -159,3 +159,14 @@ class SERVICE_STATUS(Structure):
 
 class SERVICE_TABLE_ENTRYW(Structure):
     _fields_ = [("lpServiceName", LPWSTR), ("lpServiceProc", c_void_p)]
+
+
+class SERVICE_FAILURE_ACTIONSW(Structure):
+    """Each action is two numbers: its type and its delay."""
+
+    _fields_ = [
+        ("dwResetPeriod", DWORD),
+        *_all(LPWSTR, "lpRebootMsg lpCommand"),
+        ("cActions", DWORD),
+        ("lpsaActions", POINTER(DWORD)),
+    ]

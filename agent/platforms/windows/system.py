@@ -168,9 +168,16 @@ class Windows(Platform):
         ]
 
     def diagnose(self) -> list[Diagnosis]:
-        from agent.platforms.windows import checks
+        from agent.platforms.windows import checks, trials
 
-        return checks.run(self)
+        with contextlib.closing(trials.Bench(self)) as bench:
+            return checks.run(bench)
+
+    @staticmethod
+    def diagnose_service(state: Path) -> list[Diagnosis] | None:
+        from agent.platforms.windows import service_control
+
+        return service_control.diagnose() if state == places.STATE.resolve() else None
 
     async def _try_reading(self, path: str) -> bool:
         def read(token: api.Handle | None) -> None:
@@ -196,7 +203,9 @@ class Windows(Platform):
     def sense(self) -> Senses:
         anywhere, console = self._desktops.idle() if self._desktops else presence.in_own_session()
         on_battery, percent = host.power()
-        job_seconds = self.jobs.cpu_of_ended + sum(job.cpu_seconds for job in self.jobs.running)
+        job_seconds = self.jobs.cpu_of_ended + sum(
+            job.cpu_seconds for job in list(self.jobs.running)
+        )
         return Senses(
             host.busy_seconds(), job_seconds, None, anywhere, console, on_battery, percent
         )

@@ -9,6 +9,7 @@ from roost.submit.placeholders import MARK
 from roost.submit.views import DiskView
 
 from . import programs
+from .platforms import ON_WINDOWS
 from .programs import Program
 from .remarks import Remarks
 from .uploads import Uploads
@@ -46,9 +47,10 @@ def _check_names(job: Job, files: DiskView, uploads: Uploads, remarks: Remarks) 
 def _cannot_start(files: DiskView, path: str) -> str | None:
     if files.kind(path) != "file" or files.obstacle(path):
         return "it is not a file that can be read"
-    if programs.suffix(path) == "py":
+    head = files.read(path, programs.HEAD_BYTES)
+    if programs.suffix(path) == "py" or programs.identify(path, head).platforms <= ON_WINDOWS:
         return None
-    if programs.is_windows_script(files.read(path, programs.HEAD_BYTES)):
+    if programs.is_windows_script(head):
         return "it has Windows line ends (CRLF). Save it with plain ones"
     if not os.access(files.disk_path(path), os.X_OK):
         return 'it is not marked as executable. Run "chmod +x" on it'

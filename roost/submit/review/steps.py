@@ -14,6 +14,7 @@ from roost.submit.views import FolderView
 
 from . import platforms
 from .arguments import check_arguments, check_placeholders
+from .drives import check_drives
 from .needs import INPUT_COMMANDS, InputCheck, Needs
 from .outputs import OutputCheck
 from .platforms import ANYWHERE, Platforms
@@ -79,6 +80,7 @@ class _Checks:
         first = step.job(_BATCH, step.first)
         check_placeholders(first, self.remarks)
         check_arguments(first, self.uploads.files, self.remarks)
+        check_drives(first, self.remarks)
         objections = self._outputs.check(self._sample(step))
         wishes = self._wishes(step, needs.reach)
         platform = {}
