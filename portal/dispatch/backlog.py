@@ -28,12 +28,15 @@ class OpenBatch:
         self.lives = 0
         self.max_failures = 0
         self.barred: set[int] = set()
+        self.judged_version = 0  # failures before that fix say nothing of a machine
 
     def step_of(self, proc: int) -> OpenStep:
         return self.steps[bisect_right(self.steps, proc, key=lambda step: step.row.first) - 1]
 
     def describe(self, proc: int, past: Past = NO_PAST) -> tuple[Waiter, Request]:
-        step, own = self.step_of(proc), None if past is NO_PAST else past.own
+        step, own = self.step_of(proc), None
+        if past is not NO_PAST:
+            step, own = step.in_version(past.version), past.own
         terms = step.terms.of(proc, own)
         group = self.queued.owner.group_for(terms.group)
         untried = bool(terms.max_idle) and not past.attempts

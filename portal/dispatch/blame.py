@@ -65,6 +65,9 @@ class Blame:
         if not succeeded and (not failed or live.options.run_once):
             return decision
         records = self._records.setdefault(batch, {})
+        if live.version > batch.judged_version:
+            batch.judged_version = live.version
+            records.clear()
         record = records.setdefault(machine, Record())
         if succeeded:
             record.completed, record.run, record.test = record.completed + 1, [], None

@@ -84,8 +84,11 @@ def _prepare(state: State, batch: OpenBatch, hold: Hold, past: Past) -> tuple[Li
         )
     agent = state.roster.agents[hold.slot.machine.id]
     try:
-        job = batch.step_of(hold.proc).definition.job(batch.id, hold.proc)
-        live = Live(attempts.new_id(wall), agent, batch, hold, past.attempts + 1, past, wall, job)
+        step = batch.step_of(hold.proc).in_version(past.version)
+        job, number = step.definition.job(batch.id, hold.proc), past.attempts + 1
+        live = Live(
+            attempts.new_id(wall), agent, batch, hold, number, past, wall, job, step.version
+        )
         return live, attempts.prepare(live)
     except (DescriptionError, UnfilledPlaceholder) as error:
         raise _Unprepared(Reason.CANNOT_PREPARE, error) from None

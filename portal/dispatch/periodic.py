@@ -96,11 +96,14 @@ def _due(step: OpenStep) -> Iterator[Due]:
         start = job_id(step.batch, step.row.first)
         while rows := list(jobs.filter(pk__gte=start).order_by("pk")[:_JOBS_AT_A_TIME]):
             known = pasts(step.batch, [row.proc for row in rows])
-            owns = {
-                row.proc: known.get(row.proc, NO_PAST).own | _lowered(ads.row_status(row))
-                for row in rows
-            }
-            yield _judged(judge, owns)
+            for version in {row.version for row in rows}:
+                owns = {
+                    row.proc: known.get(row.proc, NO_PAST).own | _lowered(ads.row_status(row))
+                    for row in rows
+                    if row.version == version
+                }
+                own = judge if version is None else step.in_version(version).periodic()
+                yield _judged(own, owns)
             start = rows[-1].pk + 1
     if step.row.rest_state not in (JobState.IDLE, JobState.HELD):
         return

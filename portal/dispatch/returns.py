@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from portal.jobs import sql
+from portal.jobs import causes, sql
 from portal.jobs.models import OutputKind
 from portal.storage import blobs
 from roost.manifest import BadPath, check_path
@@ -18,7 +18,7 @@ from roost.submit.inputs import runs_in_place
 from roost.submit.job import Job
 
 TAIL_BYTES = 2**20
-_QUOTED_BYTES, _QUOTED_LINES = 600, 5
+_QUOTED_BYTES = 8192  # room for a stack between the error and the end
 _NO_USAGE = Usage()
 _OUTPUT_COLUMNS = ("attempt_id", "kind", "path", "destination", "sha256", "size", "executable")
 _USAGE = "run_seconds = %s, cpu_seconds = %s, peak_memory_kb = %s, used_disk_kb = %s"
@@ -201,5 +201,5 @@ def stderr_end(machine: int, job: Job, ended: Ended) -> str:
     if content.sha256 and not data:
         for sha256, size in blobs.held_sizes(machine_holder(machine), [content.sha256]).items():
             data = blobs.read(sha256, offset=max(0, size - _QUOTED_BYTES))
-    lines = data[-_QUOTED_BYTES:].decode(errors="replace").strip().splitlines()[-_QUOTED_LINES:]
+    lines = causes.quote(data[-_QUOTED_BYTES:].decode(errors="replace"))
     return storable("".join(f"\n{line}" for line in lines))

@@ -116,8 +116,10 @@ class State:
             since = now - max(0, wall - row.claimed.timestamp())
             hold = Hold(slot, number, size, row.devices or {}, waiter, proc, since, row.ahead)
             hold.machine_rank = machine_rank(waiter.terms.shape, slot, now)
-            job = batch.step_of(proc).definition.job(batch.id, proc)
-            live = Live(row.pk, agent, batch, hold, row.number, past, row.claimed.timestamp(), job)
+            job = batch.step_of(proc).in_version(row.version).definition.job(batch.id, proc)
+            claimed = row.claimed.timestamp()
+            live = Live(row.pk, agent, batch, hold, row.number, past, claimed, job, row.version)
+            live.filled = row.filled
             if row.started:
                 live.started = live.stretch_started = now - row.run_seconds
             with suppress(StagingError):  # the machine's ad has changed since the claim

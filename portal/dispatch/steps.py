@@ -32,6 +32,7 @@ class Past(NamedTuple):
     attempts: int = 0
     completions: int = 0
     checkpoint: int = 0
+    version: int | None = None
 
     @property
     def own(self) -> AdText:
@@ -48,7 +49,7 @@ def pasts(batch: int, procs: Sequence[int]) -> dict[int, Past]:
         for chunk in sql.chunks(procs)
         for (key,) in sql.run(
             f"SELECT id FROM jobs_job WHERE id IN ({sql.marks(chunk)})"
-            " AND (attempts > 0 OR edits IS NOT NULL)",
+            " AND (attempts > 0 OR edits IS NOT NULL OR version IS NOT NULL)",
             [job_id(batch, proc) for proc in chunk],
         )
     ]
@@ -62,20 +63,40 @@ def pasts(batch: int, procs: Sequence[int]) -> dict[int, Past]:
         for job in models.Job.objects.filter(pk__in=chunk):
             history = ads.history(job, last.get(job.pk))
             found[job.proc] = Past(
-                job.edits or {}, history, job.attempts, job.completions, job.checkpoint
+                job.edits or {}, history, job.attempts, job.completions, job.checkpoint, job.version
             )
     return found
 
 
 class OpenStep:
-    def __init__(self, row: models.Step, identity: AdText, machines_read: frozenset[str]) -> None:
+    def __init__(
+        self,
+        row: models.Step,
+        identity: AdText,
+        machines_read: frozenset[str],
+        version: int | None = None,
+    ) -> None:
         self.row, self.identity, self.machines_read = row, identity, machines_read
         self.batch = row.batch_id
         self.rows_stop = row.rest.start  # the jobs below it are known to have rows
+        self.version = row.version if version is None else version
+        self._others: dict[int, OpenStep] = {}
+
+    def in_version(self, version: int | None) -> "OpenStep":
+        """The step as it is for a job that a fix has given files or a description of its own."""
+        if version is None or version == self.version:
+            return self
+        if version not in self._others:
+            self._others[version] = OpenStep(self.row, self.identity, self.machines_read, version)
+        return self._others[version]
+
+    @cached_property
+    def folder(self) -> str:
+        return definitions.folder_of(self.row, self.version)
 
     @cached_property
     def definition(self) -> Definition:
-        return definitions.of(self.row)
+        return definitions.of(self.row, self.version)
 
     @cached_property
     def _varying(self) -> frozenset[str]:
@@ -122,7 +143,11 @@ class OpenStep:
 
     @property
     def has_periodic_policy(self) -> bool:
-        return any(name in self._base or name in self._varying for name in policy.PERIODIC_TESTS)
+        return any(
+            name in step._base or name in step._varying
+            for step in (self, *self._others.values())
+            for name in policy.PERIODIC_TESTS
+        )
 
     def ad(self, job: Job, past: Past, *layers: Mapping[str, str]) -> AdText:
         return ads.overlaid(

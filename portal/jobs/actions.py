@@ -47,11 +47,11 @@ def rerun(user: User, batch: Batch, procs: Procs = None, failed_only: bool = Fal
 def edit(user: User, batch: Batch, procs: Procs, settings: Mapping[str, str]) -> int:
     """Changes what the next attempts ask for. Running and completed jobs are not counted."""
     _check(user, batch, procs)
-    edits = _checked_edits(settings)
+    edits = checked_edits(settings)
     told = ", ".join(f"{name} = {text}" for name, text in edits.items())
     cause = Cause(message=told, actor=user.username)
     if procs is None:
-        with _ordering(batch):
+        with ordering(batch):
             _edit_steps(batch, edits)
             moves.record(batch.pk, [None], "edit", cause)
         batch.refresh_from_db()
@@ -59,7 +59,7 @@ def edit(user: User, batch: Batch, procs: Procs, settings: Mapping[str, str]) ->
     _make_rows(batch, procs)
     count = 0
     for chunk in sql.chunks(procs, 1000):
-        with _ordering(batch):
+        with ordering(batch):
             jobs = Job.objects.filter(pk__in=[job_id(batch.pk, proc) for proc in chunk])
             edited = _edit_rows(jobs.exclude(state__in=[State.RUNNING, State.COMPLETED]), edits)
             moves.record(batch.pk, edited, "edit", cause)
@@ -86,7 +86,7 @@ def _check(user: User, batch: Batch, procs: Procs) -> None:
 
 
 @contextmanager
-def _ordering(batch: Batch) -> Iterator[None]:
+def ordering(batch: Batch) -> Iterator[None]:
     """A transaction whose changes the dispatcher must follow."""
     with write():
         Batch.objects.filter(pk=batch.pk).update(revision=F("revision") + 1)  # also locks it
@@ -101,13 +101,13 @@ def _move(user: User, batch: Batch, procs: Procs, move: Move, cause: Cause) -> i
     _make_rows(batch, procs)
     count = 0
     for chunk in sql.chunks(procs, ROWS_PER_TRANSACTION):
-        with _ordering(batch):
+        with ordering(batch):
             count += len(moves.apply(move, batch.pk, chunk, cause))
     return count
 
 
 def _move_all(batch: Batch, move: Move, cause: Cause) -> int:
-    with _ordering(batch):
+    with ordering(batch):
         count = moves.apply_to_rest(move, batch.pk, cause)
         stop = max(step.rest.start for step in _steps(batch))
         first, *later = list(sql.chunks(range(stop), ROWS_PER_TRANSACTION)) or [range(0)]
@@ -115,7 +115,7 @@ def _move_all(batch: Batch, move: Move, cause: Cause) -> int:
         if count:
             moves.record(batch.pk, [None], move.event, cause)
     for chunk in later:
-        with _ordering(batch):
+        with ordering(batch):
             moved = moves.apply(move, batch.pk, chunk, cause, events=False)
             if moved and not count:
                 moves.record(batch.pk, [None], move.event, cause)
@@ -137,7 +137,7 @@ def _make_rows(batch: Batch, procs: Sequence[int]) -> None:
                 moves.make_rows(step.pk, min(stop, start + ROWS_PER_TRANSACTION))
 
 
-def _checked_edits(settings: Mapping[str, str]) -> dict[str, str]:
+def checked_edits(settings: Mapping[str, str]) -> dict[str, str]:
     try:
         edits = attribute_edits(settings)
     except DescriptionError as error:

@@ -106,7 +106,7 @@ def of_job(batch: Batch, step: Step, proc: int, job: Job | None, last: Attempt |
     """The whole ad, for showing. `job` is None where it has no row."""
     groups = sorted(group.name for group in batch.owner.user_groups.all())
     ad = overlaid(
-        definitions.of(step).job(batch.pk, proc).ad,
+        definitions.of(step, job.version if job else None).job(batch.pk, proc).ad,
         step.edits,
         (job and job.edits) or {},
         NEVER_RAN,

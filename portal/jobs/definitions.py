@@ -1,20 +1,51 @@
-"""A step's stored definition. It never changes, so the recent ones are kept parsed."""
+"""A step's stored definitions. They never change, so the recent ones are kept parsed.
+
+Version 0 is what was submitted, and each fix that changes files or the description adds one.
+A `version` of None means the step's own.
+"""
 
 from datetime import datetime
 from functools import lru_cache
 
+import msgspec
+
+from roost.submit.source import Source
 from roost.submit.step import Step as Definition
 
-from .models import Step
+from .models import Batch, Step, StepVersion, Version
 
 
-def of(step: Step) -> Definition:
+def of(step: Step, version: int | None = None) -> Definition:
     """Load the step with `defer("definition")`: a large table of items is read only once."""
-    return _load(step.pk, step.batch.created)
+    return _load(step.pk, step.version if version is None else version, step.batch.created)
+
+
+def folder_of(step: Step, version: int | None = None) -> str:
+    number = step.version if version is None else version
+    if not number:
+        return step.folder_id
+    return Version.objects.values_list("folder", flat=True).get(batch=step.batch_id, number=number)
+
+
+def written(batch: Batch, version: int) -> tuple[Source, str]:
+    """The description and the folder's id. For the owner alone: it may hold their environment."""
+    if version:
+        stored = batch.versions.values_list("source", "folder").get(number=version)
+    else:
+        stored = batch.source, batch.steps.values_list("folder", flat=True).earliest("first")
+    return msgspec.json.decode(stored[0], type=Source), stored[1]
+
+
+def newest(batch: Batch) -> int:
+    return batch.versions.count()
 
 
 @lru_cache(maxsize=64)
-def _load(step: int, _created: datetime) -> Definition:
+def _load(step: int, version: int, _created: datetime) -> Definition:
     """The time tells apart steps that had one key, as after a transaction was rolled back."""
-    stored = Step.objects.values_list("definition", flat=True).get(pk=step)
+    if version:
+        mended = StepVersion.objects.values_list("definition", flat=True)
+        stored = mended.get(step=step, version__number=version)
+    else:
+        stored = Step.objects.values_list("definition", flat=True).get(pk=step)
     return Definition.from_bytes(bytes(stored))

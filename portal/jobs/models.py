@@ -104,6 +104,7 @@ class Step(models.Model):
     count = models.IntegerField()
     definition = models.BinaryField()  # a roost.submit Step; read it through `definitions`
     edits = models.JSONField(default=dict)  # attribute -> expression text, over the definition
+    version = models.IntegerField(db_default=0, default=0)  # of its jobs that name none
     rows = models.IntegerField(default=0)
     rest_state = models.CharField(max_length=10, choices=State, default=State.IDLE)
     rest_reason_code = models.CharField(max_length=40, blank=True)
@@ -130,6 +131,32 @@ class Step(models.Model):
         return range(self.first + self.rows, self.stop)
 
 
+class Version(models.Model):
+    """A batch's description and folder after a fix. Version 0, as submitted, has no row."""
+
+    batch = models.ForeignKey(Batch, models.CASCADE, db_index=False, related_name="versions")
+    number = models.IntegerField()
+    folder = models.ForeignKey(Folder, models.PROTECT, related_name="versions")
+    source = models.TextField()  # as the batch's
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["batch", "number"], name="one_version")]
+
+    def __str__(self) -> str:
+        return f"version {self.number} of batch {self.batch_id}"
+
+
+class StepVersion(models.Model):
+    """A step's definition in that version. It makes the same number of jobs."""
+
+    version = models.ForeignKey(Version, models.CASCADE, related_name="steps")
+    step = models.ForeignKey(Step, models.CASCADE, related_name="versions")
+    definition = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"step {self.step_id} in {self.version}"
+
+
 class Job(models.Model):
     """What has happened to a job. What it is comes from its step."""
 
@@ -138,16 +165,25 @@ class Job(models.Model):
     changed = models.DateTimeField()
     reason_code = models.CharField(max_length=40, blank=True)  # a roost.reasons.Reason
     reason = models.TextField(blank=True)
-    cause = models.TextField(db_default="")  # while failed or held: the reason, evened out
+    cause = models.TextField(db_default="")  # while failed, or held for a fault: see `causes`
     reason_subcode = models.BigIntegerField(db_default=0)
     attempts = models.IntegerField(db_default=0)  # also the number of the newest attempt
     completions = models.IntegerField(db_default=0)  # exits since submit or rerun: uses up retries
     result = models.IntegerField(db_default=0)  # the attempt whose outputs count; 0 for none
     checkpoint = models.IntegerField(db_default=0)  # the attempt whose checkpoint is restored
     edits = models.JSONField(null=True)  # over its step's
+    version = models.IntegerField(null=True)  # of its next attempt; null: its step's
 
     class Meta:
-        indexes = [models.Index(fields=["state", "id"], name="jobs_by_state")]
+        indexes = [
+            models.Index(fields=["state", "id"], name="jobs_by_state"),
+            models.Index(
+                models.F("id").bitrightshift(PROC_BITS),
+                *("cause", "state", "id"),
+                condition=models.Q(cause__gt=""),
+                name="jobs_by_cause",
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"{self.batch_id}.{self.proc}"
@@ -191,6 +227,10 @@ class Attempt(models.Model):
     resources = models.JSONField(null=True)  # lower-cased name -> amount
     devices = models.JSONField(null=True)  # lower-cased name -> ids, as of GPUs
     ahead = models.BooleanField(db_default=False)  # claimed beyond the slot's size
+    # With the job's number, these give its exact inputs and command line.
+    version = models.IntegerField(db_default=0)
+    restored = models.IntegerField(db_default=0)  # the attempt whose checkpoint it started from
+    filled = models.JSONField(null=True)  # each `$$(...)` -> its value on the machine
 
     state = models.CharField(max_length=10, choices=AttemptState)
     claimed = models.DateTimeField()

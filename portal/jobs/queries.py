@@ -300,7 +300,7 @@ def job_detail(user: User, batch: Batch, proc: int) -> JobDetail:
     if job:
         job.reason = _readable(job.reason, is_owner)
     ad = ads.of_job(batch, step, proc, job, newest[0] if newest else None)
-    defined = definitions.of(step).job(batch.pk, proc)
+    defined = definitions.of(step, job.version if job else None).job(batch.pk, proc)
     return JobDetail(
         **asdict(row),
         owner=batch.owner.username,
@@ -337,8 +337,10 @@ def commands(batch: Batch, procs: Sequence[int]) -> dict[int, Command]:
     if not procs:
         return {}
     steps = _steps(batch).filter(first__lte=max(procs), first__gt=min(procs) - F("count"))
+    keys = [job_id(batch.pk, proc) for proc in procs]
+    own = dict(Job.objects.filter(pk__in=keys).values_list("pk", "version"))
     return {
-        proc: Command.of(definitions.of(step).job(batch.pk, proc))
+        proc: Command.of(definitions.of(step, own.get(job_id(batch.pk, proc))).job(batch.pk, proc))
         for step in steps
         for proc in procs
         if step.first <= proc < step.stop

@@ -108,10 +108,10 @@ def _repeated(owner: User, folder: Folder, source: str, key: str) -> Batch | Non
     return earlier
 
 
-def _wording(stored: str) -> tuple[str, list[str]]:
+def _wording(stored: str) -> tuple[object, ...]:
     """What a repeat has in common with the original: its random seed may differ."""
     source = msgspec.json.decode(stored, type=Source)
-    return source.text, list(source.overrides)
+    return source.text, list(source.overrides), source.fields
 
 
 def _set_safeguards(batch: Batch, first: Definition) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from . import advice, limits, queues
+from . import advice, limits, queues, shielding
 from .checking import Checker
 from .files import FileView
 from .findings import DescriptionError, Finding, Mistake
@@ -19,7 +19,7 @@ from .limits import TooLarge
 from .lines import Line, decode
 from .macros import Definition, Macros
 from .quoting import unquote
-from .reader import Reader
+from .reader import Reader, check_readable
 from .source import Source
 from .step import FORMAT, Step, StepRecord
 from .submitter import Submitter
@@ -47,7 +47,7 @@ class Plan(Struct, frozen=True):
     def name_as(self, batch: int) -> str:
         """The batch's name, once its number is known: it may hold $(Cluster)."""
         names = (step.values(batch, step.first).get("batch_name") for step in self.steps)
-        return unquote(next(filter(None, names), ""))
+        return shielding.reveal(unquote(next(filter(None, names), "")))
 
     def jobs(self, batch: int) -> Iterator[Job]:
         for step in self.steps:
@@ -87,12 +87,20 @@ class _DescriptionReader(Reader):
         self.steps: list[Step] = []
         self.mentions = advice.Mentions()
         self._source = source
+        self._fields = {name.lower() for name in source.fields}
         self._submitter = submitter
         self._jobs = self._statements = 0
         self._last_queue: int | None = None
         self._since_queue: dict[str, Definition] = {}
 
     def read_description(self) -> None:
+        self.file = self._source.name
+        try:
+            for name, text in self._source.fields.items():
+                check_readable(name + text)
+                super().assign(name, shielding.shield(text))
+        except Mistake as mistake:
+            raise DescriptionError(mistake.at(self.file, None)) from None
         for override in self._source.overrides:
             self.read(override, COMMAND_LINE)
         self.read(self._source.text, self._source.name)
@@ -129,6 +137,8 @@ class _DescriptionReader(Reader):
         if name[0] in "+-":
             name, text = f"MY.{name[1:]}", text if name[0] == "+" else ""
         key = name.lower()
+        if key in self._fields:
+            return
         earlier = self.macros.definitions.get(key)
         replaces = earlier and earlier.file == COMMAND_LINE != self.file
         if replaces and f"$({key}" not in text.lower():
@@ -186,5 +196,6 @@ class _DescriptionReader(Reader):
             source.name,
             self.line,
             source.answers,
+            shields=any(shielding.shield(text) != text for text in source.fields.values()),
         )
         self.steps.append(Step(record, self._submitter))

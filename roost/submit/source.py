@@ -25,3 +25,5 @@ class Source(Struct):
     overrides: list[str] = []  # "NAME=VALUE", read as if they were the first lines
     seed: int = 0  # for $RANDOM_CHOICE and $RANDOM_INTEGER; draw a new one for each batch
     answers: Answers = field(default_factory=Answers)
+    # Macros from a template's form. Each wins over the text's own, and stays one piece of text.
+    fields: dict[str, str] = {}
