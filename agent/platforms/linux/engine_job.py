@@ -196,7 +196,7 @@ def _variables(launch: Launch, notes: str) -> list[str]:
     with open(f"{notes}/variables", "w", encoding="utf-8", opener=private) as file:
         file.writelines(f"{entry}\n" for entry in entries if _FITS_A_LINE.fullmatch(entry))
     others = (f"--env={entry}" for entry in entries if not _FITS_A_LINE.fullmatch(entry))
-    return [f"--env-file={notes}/variables", *others]
+    return ["--env-file=variables", *others]  # a full path would be split at its commas
 
 
 def _note(image: Image, name: str) -> str:

@@ -10,6 +10,7 @@ from abc import abstractmethod
 from agent.platforms.base import Image
 from agent.platforms.linux.engine_job import EngineJob
 from agent.platforms.linux.job import Job
+from agent.platforms.linux.kernel_files import read
 from agent.platforms.linux.runtime import SYSTEM_PATH, Runtime
 from agent.platforms.linux.supervisor import Supervisor
 from roost.images import DOCKER, Kind, has_host
@@ -92,15 +93,14 @@ class Podman(Engine):
             self.command.append("--runtime=runc")
 
     def own_options(self, image: Image) -> list[str]:
-        # Podman would raise these, which fails where root may not.
-        limits = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
+        # Podman would raise both, which fails where root may not. It lowers its own to pid_max.
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        bounds = (*resource.getrlimit(resource.RLIMIT_NPROC), int(read("/proc/sys/kernel/pid_max")))
+        tasks = min(bound for bound in bounds if bound > 0)
         return [
             *("--cgroups=no-conmon", "--image-volume=ignore", "--http-proxy=false", "--quiet"),
             *("--systemd=false", f"--authfile={image.notes}/logins"),
-            *(
-                "--ulimit={}={}:{}".format(name, *resource.getrlimit(n))
-                for name, n in limits.items()
-            ),
+            *(f"--ulimit=nofile={files}:{files}", f"--ulimit=nproc={tasks}:{tasks}"),
             *(f"--device=nvidia.com/gpu={gpu}" for gpu in image.gpus),
             *([] if os.geteuid() == 0 else ["--userns=keep-id"]),
         ]

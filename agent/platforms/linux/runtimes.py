@@ -90,9 +90,10 @@ class Runtimes:
                 job.kill()
             exit = await ended
             job.close()
-            if exit.failure:
-                return exit.failure.detail or os.strerror(exit.failure.errno)
-            return None if exit.code == 0 else output.read_text(errors="replace")
+            if exit.code == 0:
+                return None
+            failure = exit.failure and (exit.failure.detail or os.strerror(exit.failure.errno))
+            return (output.exists() and output.read_text(errors="replace")) or failure or ""
         finally:
             # This fails, and nothing more is removed, should the host's folders still be mounted.
             for folder in borrowed:
