@@ -89,6 +89,10 @@ class Cache:
                     self._total += size
             self.trim(self._limit)
 
+    def resize(self, limit_bytes: int) -> None:
+        self._limit = limit_bytes
+        self.trim(limit_bytes)
+
     def trim(self, size: int) -> None:
         excess, victims = self._total - size, []
         for sha256, its_size in self._sizes.items():

@@ -9,7 +9,7 @@ from agent.outbox import spool_name
 from agent.results import Entry, Harvest, Spool, TooManyOutputs, as_text
 from agent.sandbox import Sandbox, some_of
 from agent.workspace import Workspace
-from roost.protocol import Checkpoint, Claim, Ended, Outcome
+from roost.protocol import Checkpoint, Claim, Ended, Outcome, OutputFile
 
 
 class Collection:
@@ -34,6 +34,9 @@ class Collection:
         fault = None
         try:
             self._reap(harvest, claim.outputs if plan.files is None else plan.files, None)
+            for log in self._logs:
+                if content := log.whole(spool):
+                    harvest.files[log.saved_as] = OutputFile(path=log.saved_as, content=content)
         except (OSError, TooManyOutputs) as error:
             fault = str(error)
         if plan.files is not None and harvest.missing:

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from roost.protocol import Claim, Outcome
+from roost.config.values import StartLimit
+from roost.protocol import Claim, Outcome, Slot
 
 Phase = Literal["staging", "running", "suspended", "returning"]
 
@@ -16,12 +17,26 @@ class Ending(Struct, frozen=True):
     signal: int | None = None
 
 
+class Arranged(Struct):
+    """The machine's slots and limits, from now on. Attempts under way keep what they hold."""
+
+    slots: list[Slot]
+    max_jobs: int | None = None
+    start_limits: list[StartLimit] = []
+
+
 class Claimed(Struct):
     claim: Claim
 
 
 class Ready(Struct):
     """The sandbox is filled, or a checkpoint is saved: the program can start."""
+
+    attempt: str
+
+
+class Began(Struct):
+    """The program's process exists. It is told only where starts are limited."""
 
     attempt: str
 
@@ -46,11 +61,28 @@ class Halt(Struct):
     force: bool = False
 
 
+class Suspend(Struct):
+    attempt: str
+    by_policy: bool = True  # else a person has paused the machine
+
+
+class Continue(Struct):
+    attempt: str
+
+
+class Retire(Struct):
+    """The job must go, once it has had its retirement time."""
+
+    attempt: str
+    message: str
+
+
 class Tick(Struct):
     """Time has passed."""
 
 
-Event = Claimed | Ready | Finished | Collected | Halt | Tick
+Ruling = Suspend | Continue | Retire | Halt
+Event = Arranged | Claimed | Ready | Began | Finished | Collected | Ruling | Tick
 
 
 class Stage(Struct):
@@ -58,6 +90,14 @@ class Stage(Struct):
 
 
 class Start(Struct):
+    attempt: str
+
+
+class Freeze(Struct):
+    attempt: str
+
+
+class Thaw(Struct):
     attempt: str
 
 
@@ -95,4 +135,6 @@ class Announce(Struct):
     phase: Phase
 
 
-Instruction = Stage | Start | Interrupt | Kill | SaveCheckpoint | Collect | Decline | Announce
+Instruction = (
+    Stage | Start | Freeze | Thaw | Interrupt | Kill | SaveCheckpoint | Collect | Decline | Announce
+)

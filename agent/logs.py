@@ -3,7 +3,7 @@
 import contextlib
 import os
 
-from agent.files import open_carefully
+from agent.files import open_carefully, within
 from agent.results import Spool
 from roost.protocol import MAX_LOG_CHUNK_BYTES, Content, Log, Stream
 
@@ -15,6 +15,7 @@ class LogFile:
         self.path = f"{folder}/{attempt}.{stream}"
         self._attempt, self._stream = attempt, stream
         self._sent = 0
+        self.saved_as = f"_condor_{stream}"  # its name among a checkpoint's files
 
     def size(self) -> int:
         try:
@@ -41,6 +42,11 @@ class LogFile:
             return None
         with open_carefully(self.path) as file:
             return spool.keep(file, self.path, size)
+
+    def go_on_from(self, sandbox: str) -> None:
+        """Takes over what a restored checkpoint holds of this stream."""
+        with contextlib.suppress(OSError):
+            os.replace(within(sandbox, self.saved_as), self.path)
 
     def remove(self) -> None:
         with contextlib.suppress(OSError):

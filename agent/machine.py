@@ -1,25 +1,30 @@
 """What this machine says about itself, and whether it wants a job."""
 
-import os
-import shutil
 import socket
-import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
 
-from agent import errands
+from msgspec.structs import replace
+
+from agent import adverts, gpus, slot_ads
 from agent.errors import AgentError
+from agent.interpreters import find_interpreters
+from agent.launches import Grant
+from agent.limits import stock
 from agent.platforms.base import Platform
-from agent.runner import Room
 from agent.sandbox import ad_text
+from agent.sensing import Sensor
 from agent.settings import Settings
 from agent.workspace import Workspace
 from roost import __version__
 from roost.classad import Ad, Value, literal
-from roost.protocol import AdText, Advert, Claim, Slot
+from roost.config.resources import GPUS
+from roost.protocol import AdText, Advert, Claim, Device, Upgradability
 
 REMEMBERED_SLOT_ADS = 256
-PRINT_PYTHON_VERSION = (
-    "import sys; assert sys.version_info >= (3, 6); print(sys.version.split()[0])"
-)
+FRESH_SECONDS = 1.0  # what START reads is no older than this
+_NO_GRANT = Grant()
 
 
 class Machine:
@@ -28,157 +33,189 @@ class Machine:
     ) -> None:
         self.name, self.settings = name, settings
         self._platform, self._workspace = platform, workspace
-        self._detected = platform.describe()
         self.python: str | None = None
+        self.probed_with: str | None = None  # the PYTHON setting of the last probe
         self.pauses: dict[str, str] = {}  # by cause: why it takes no jobs now
-        self.revision = ""
-        free_kb = max(workspace.free_bytes() // 1024 - settings.reserved_disk_mb * 1024, 0)
-        self.slot = Slot(
-            id=1,
-            cpus=settings.cpus,
-            memory_mb=settings.memory_mb,
-            disk_kb=free_kb if settings.disk_kb is None else settings.disk_kb,
-        )
-        self._publish({})
+        self.closed = ""  # why it takes none, where the portal has ordered that
+        self.revision, self.config_refused = "", False
+        self.problems: dict[str, list[str]] = {}  # by cause
+        self.upgrades: Upgradability | None = None
+        self.datasets: dict[str, str] = {}  # the readable ones
+        self.enrolment: dict[str, Value] = {}  # what only the portal's record says
+        # What probe scripts have printed, for one slot alone or with None for all.
+        self.probe_values: Callable[[Ad | None], AdText] = lambda slot: {}
+        self.sensor = Sensor(platform, int(str(platform.describe()["DetectedCpus"])))
+        self._facts = platform.describe() | {"HasPowerShell": False}
+        self._since = int(time.time())
+        self.publish()
 
     @property
     def fetches_urls(self) -> bool:
         return self.settings.allow_url_inputs and self.python is not None
 
     async def probe(self) -> None:
-        """Find out, as a job would, that programs start and which interpreters there are."""
-        answer = await self._try(self._platform.trivial_command)
-        if answer.exit.code != 0:
-            raise AgentError(self._why_nothing_starts(answer))
-        found: dict[str, Value] = {}
-        for python in self._pythons():
-            answer = await self._try([python, "-I", "-S", "-c", PRINT_PYTHON_VERSION])
-            if answer.exit.code == 0:
-                self.python, found["PythonVersion"] = python, answer.output[-40:]
-                break
-        if self.settings.python and not self.python:
+        """Raises AgentError if PYTHON names one that a job cannot run."""
+        if self._platform.obstacle():
+            return
+        chosen = self.probed_with = self.settings.python
+        self.python, found = await find_interpreters(chosen, self._platform, self._workspace)
+        self._facts.pop("PythonVersion", None)
+        self.add_facts(found)
+        if chosen and not self.python:
             raise AgentError(
                 f"{self.settings.origin('PYTHON')}: a job's account cannot run "
-                f"{self.settings.python} as Python 3.6 or later. Check its path and permissions."
+                f"{chosen} as Python 3.6 or later. Check its path and permissions."
             )
-        if shell := shutil.which("pwsh", path=self._platform.job_path):
-            answer = await self._try([shell, "-NoProfile", "-Command", "exit 0"])
-            found["HasPowerShell"] = answer.exit.code == 0
-        self._publish(found)
 
-    async def _try(self, argv: list[str]) -> errands.Answer:
-        return await errands.probe(argv, self._platform, self._workspace)
+    def add_facts(self, facts: dict[str, Value]) -> None:
+        self._facts |= facts
+        self.publish()
 
-    def _pythons(self) -> list[str]:
-        search_path = self._platform.job_path
-        if chosen := self.settings.python:
-            return [shutil.which(chosen, path=search_path) or chosen]
-        return [
-            path for path in (shutil.which("python3", path=search_path), sys.executable) if path
-        ]
+    def publish(self) -> None:
+        """Builds the ads anew. Later parts win: facts, senses, settings, probes."""
+        settings = self.settings
+        facts = {name: literal(value) for name, value in self._values().items()}
+        self._fixed = Ad.from_text(facts | gpus.shared_properties(self._devices(GPUS)))
+        self._sensed = Ad(self.sensor.values, self._fixed)
+        owners = settings.policy | settings.attributes | self.probe_values(None)
+        self._ad = Ad.from_text(owners, self._sensed)
+        totals = Counter({GPUS: 0})
+        for slot in settings.slots:
+            totals.update(stock(slot))
+        values: dict[str, Value] = {f"Total{name}": count for name, count in totals.items()}
+        self._whole = Ad(values | self.enrolment | {"Machine": self.name}, self._ad)
+        self._slots, self._slot_ads = {}, {}
+        idle = {"State": '"Unclaimed"', "Activity": '"Idle"'}
+        for slot in settings.slots:
+            identity = slot_ads.identity(self.name, slot)
+            own = idle | slot.ad
+            own |= self.probe_values(Ad(identity, Ad.from_text(own, self._whole)))
+            self._slots[slot.id] = replace(slot, ad=own)
+            self._slot_ads[slot.id] = Ad(identity, Ad.from_text(own, self._whole))
+        self._turning = [(ad, adverts.turning_points(ad)) for ad in self._slot_ads.values()]
+        self._senses_matter = any(points for _, points in self._turning)
+        self._texts: dict[tuple[object, ...], str] = {}
 
-    def _why_nothing_starts(self, answer: errands.Answer) -> str:
-        if not (failure := answer.exit.failure):
-            return f"A test job did not run. {answer.output}".strip()
-        advice = {
-            "account": "Check JOB_UID_RANGE, or set SWITCH_ACCOUNTS = false.",
-            "logs": "Check JOB_UID_RANGE and EXECUTE.",
-            "container": "Set USE_CGROUPS = false if this host does not let the agent use them.",
-            "directory": (
-                f"Every folder above {self._workspace.path} must let other accounts through "
-                "(chmod o+x), or EXECUTE must lie elsewhere."
-            ),
-        }
-        cause = os.strerror(failure.errno)
-        return f"A test job failed at its {failure.step}: {cause}. {advice.get(failure.step, '')}"
-
-    def _publish(self, probed: dict[str, Value]) -> None:
+    def _values(self) -> dict[str, Value]:
+        settings = self.settings
         values: dict[str, Value] = {
-            **self._detected,
-            "TotalCpus": float(self.slot.cpus),
-            "TotalMemory": self.slot.memory_mb,
-            "TotalDisk": self.slot.disk_kb,
+            "TotalCpus": float(settings.cpus),
+            "TotalMemory": settings.memory_mb,
+            "TotalDisk": settings.disk_kb,
             "UtsnameNodename": socket.gethostname(),
-            "FileSystemDomain": self.settings.file_system_domain,
+            "FileSystemDomain": settings.file_system_domain,
             "HasFileTransfer": True,
             "HasUrlTransfer": self.fetches_urls,
             "HasPython": self.python is not None,
-            "HasPowerShell": False,
             "JobContainment": self._platform.containment(),
             "JobAccounts": self._platform.switches_accounts,
             "RoostVersion": __version__,
-            **probed,
+            "DaemonStartTime": self._since,
+            "EnteredCurrentState": self._since,
+            "EnteredCurrentActivity": self._since,
+            **self._platform.attributes(),
+            **self._facts,
         }
-        texts = {name: literal(value) for name, value in values.items()}
-        texts |= {"Start": self.settings.start, "Rank": self.settings.rank}
-        # Names ignore case, so an owner's attribute replaces ours however it is spelt.
-        self._texts = Ad.from_text(texts | self.settings.attributes).to_text()
-        named = self._texts | {"Machine": literal(self.name)}
-        self._ad, self._ad_text = Ad.from_text(named), ad_text(named)
-        self._slot_texts: dict[tuple[object, ...], str] = {}
-        self._takes_all = self._ad.find("start") is True
+        for name in settings.datasets:
+            values[f"HasDataset_{name}"] = name in self.datasets
+        values |= {f"Dataset_{name}": path for name, path in self.datasets.items()}
+        for name in settings.slots[0].devices:
+            values[f"Detected{name}"] = ",".join(device.id for device in self._devices(name))
+        return values
+
+    def _devices(self, name: str) -> list[Device]:
+        return [device for slot in self.settings.slots for device in slot.devices.get(name, ())]
+
+    def sense(self) -> None:
+        settings = self.settings
+        self.sensor.look(3 * settings.polling_seconds)
+        self._show_senses()
+        self.sensor.judge_cpu(settings.cpu_busy, self._whole)
+        self._show_senses()
+        self._texts = {}
+
+    def _show_senses(self) -> None:
+        self._sensed = self._ad.parent = Ad(self.sensor.values, self._fixed)
+
+    def answers(self) -> list[Value]:
+        """While these stay the same, the portal's copy of START judges every job as ours does."""
+        return [point.evaluate(ad) for ad, points in self._turning for point in points]
 
     def advert(self) -> Advert:
+        settings, ad = self.settings, self._ad.to_text()
+        read = {
+            name for each in self._slot_ads.values() for name in each.closure(("start", "rank"))
+        }
+        # The portal tells jobs apart by every attribute that an advertised expression reads.
+        private = {name for name in settings.policy if name.lower() not in read}
+        problems = [problem for each in self.problems.values() for problem in each]
+        limit = settings.start_limits[0] if settings.start_limits else (0, 0)
         return Advert(
-            ad=self._texts,
-            slots=[self.slot],
-            runs_anyone=self._platform.switches_accounts or self.settings.trust_all_users,
+            ad=_without(ad, private),
+            slots=[replace(slot, ad=_without(slot.ad, private)) for slot in self._slots.values()],
+            runs_anyone=self._platform.switches_accounts or settings.trust_all_users,
             version=__version__,
             paused=" ".join(self.pauses.values())[:4000],
+            max_jobs=settings.max_jobs,
+            start_count=limit[0],
+            start_seconds=limit[1],
             revision=self.revision,
-            settings=self.settings.in_force,
-            config_problems=self.settings.problems,
+            settings=settings.in_force,
+            config_problems=[each[:4000] for each in problems + settings.problems][:50],
+            config_refused=self.config_refused,
+            upgrades=self.upgrades,
         )
 
     def short_of_disk(self) -> bool:
         return self._workspace.free_bytes() < self.settings.reserved_disk_mb * 2**20
 
-    def objection(self, claim: Claim, free: Room) -> str | None:
-        if self.pauses:
-            return " ".join(self.pauses.values())
-        if self._takes_all:
-            return None
-        slot = self._slot_ad(f"slot{claim.slot}", claim.slot, free, self.slot)
-        slot |= {"SlotType": '"Partitionable"', "PartitionableSlot": "true", "State": '"Unclaimed"'}
-        my = Ad.from_text(slot, parent=self._ad)
-        job = Ad.from_text(claim.job_ad, parent=_job_defaults(claim))
-        start = my.lookup("Start")
-        return None if start and start.holds(my, job) else "The machine's START refuses the job."
+    def slot_ad(self, claim: Claim) -> Ad:
+        """The claim's slot while it is empty."""
+        return self._slot_ads.get(claim.slot, self._whole)
 
-    def _slot_ad(self, name: str, number: int, free: Room | Claim, size: Slot | Claim) -> AdText:
-        return {
-            "Name": literal(f"{name}@{self.name}"),
-            "SlotID": str(number),
-            "Cpus": str(free.cpus),
-            "Memory": str(free.memory_mb),
-            "Disk": str(free.disk_kb),
-            "TotalSlotCpus": str(size.cpus),
-            "TotalSlotMemory": str(size.memory_mb),
-            "TotalSlotDisk": str(size.disk_kb),
-        }
+    def claimed_ad(self, claim: Claim) -> Ad:
+        values = slot_ads.claimed(self.name, self._slots.get(claim.slot), claim)
+        return Ad(values, self.slot_ad(claim))
+
+    def objection(self, claim: Claim, holders: Iterable[Claim]) -> str | None:
+        if self.pauses or self.closed:
+            return " ".join(self.pauses.values()) or self.closed
+        if claim.slot not in self._slots:
+            return "The machine no longer has that slot."
+        if self.slot_ad(claim).find("start") is True:
+            return None
+        if self._senses_matter and self.sensor.age() > FRESH_SECONDS:
+            self.sense()
+        my = slot_ads.unclaimed(self.slot_ad(claim), self._slots[claim.slot], holders)
+        start = my.lookup("Start")
+        willing = start and start.holds(my, slot_ads.job(claim))
+        return None if willing else "The machine's START refuses the job."
 
     def slot_ad_text(self, claim: Claim) -> str:
         """The job's .machine.ad."""
+        if claim.resources:
+            return ad_text(self.claimed_ad(claim).to_text())
         key = (claim.slot_name, claim.owner, claim.cpus, claim.memory_mb, claim.disk_kb)
-        if key not in self._slot_texts:
-            if len(self._slot_texts) >= REMEMBERED_SLOT_ADS:
-                self._slot_texts.clear()
-            self._slot_texts[key] = ad_text(self._claimed_slot_ad(claim))
-        return self._ad_text + self._slot_texts[key]
+        if key not in self._texts:
+            if len(self._texts) >= REMEMBERED_SLOT_ADS:
+                self._texts.clear()
+            self._texts[key] = ad_text(self.claimed_ad(claim).to_text())
+        return self._texts[key]
 
-    def _claimed_slot_ad(self, claim: Claim) -> AdText:
-        owner = literal(claim.owner)
-        return self._slot_ad(claim.slot_name, claim.slot, claim, claim) | {
-            "SlotType": '"Dynamic"',
-            "DynamicSlot": "true",
-            "DSlotId": claim.slot_name.partition("_")[2] or "1",
-            "State": '"Claimed"',
-            "Activity": '"Busy"',
-            "RemoteOwner": owner,
-            "RemoteUser": owner,
-        }
+    def grant(self, claim: Claim) -> Grant:
+        if not (claim.devices or self.datasets):
+            return _NO_GRANT
+        variables = {}
+        for name, path in self.datasets.items():
+            variables[f"DATASET_{name}"] = variables[f"DATASET_{name.upper()}"] = path
+        for name, ids in claim.devices.items():
+            names = [f"_CONDOR_Assigned{name}", *self.settings.device_variables.get(name, ())]
+            variables |= dict.fromkeys(names if ids else (), ",".join(ids))
+        given = [each for each in self._devices(GPUS) if each.id in claim.devices.get(GPUS, ())]
+        if given:
+            variables |= gpus.gpu_variables(given)
+        return Grant(variables, {}, list(self.datasets.values()), list(map(gpus.full_id, given)))
 
 
-def _job_defaults(claim: Claim) -> Ad:
-    sizes = {"RequestCpus": claim.cpus, "RequestMemory": claim.memory_mb}
-    return Ad({"Owner": claim.owner, "RequestDisk": claim.disk_kb, **sizes})
+def _without(ad: AdText, names: set[str]) -> AdText:
+    return {name: text for name, text in ad.items() if name not in names}

@@ -5,20 +5,24 @@ import contextlib
 import logging
 import time
 from collections import deque
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from typing import Any
 
+from agent import desk
 from agent import events as e
 from agent.cache import Cache
 from agent.execution import Execution, Facilities
 from agent.identity import StateFolder
+from agent.installation.upgrade import Upgrader
 from agent.journal import Journal
 from agent.link import Link
 from agent.machine import Machine
 from agent.outbox import Outbox
 from agent.platforms.base import Platform
 from agent.portal import Portal
-from agent.runner import Runner
+from agent.runner import PHASES, Attempt, Runner, State
+from agent.settings import Configuration
+from agent.steward import Jobs, Steward
 from agent.threads import in_thread
 from agent.watch import Watch
 from agent.workspace import Workspace
@@ -27,11 +31,13 @@ from roost.protocol import Advert, Claim, Ended, Outcome, Progress
 
 log = logging.getLogger(__name__)
 TICK_SECONDS = 0.1
+START_SECONDS = 0.005  # between looks at whether a process exists yet
 CHORE_SECONDS = 2.0
 REST_SECONDS = 15.0
 TROUBLE_SECONDS = 20.0
 FAREWELL_SECONDS = 5.0
 SHUTTING_DOWN = "The agent is shutting down."
+OUTRANKED = "The machine prefers another job."
 
 
 class Service:
@@ -43,22 +49,28 @@ class Service:
         workspace: Workspace,
         machine: Machine,
         journal: Journal,
+        configuration: Configuration,
     ) -> None:
         settings = machine.settings
         self._loop = asyncio.get_running_loop()
         self._platform, self._workspace, self._machine = platform, workspace, machine
         self._cache = Cache(state.cache, settings.cache_mb * 2**20, portal.download)
         self._outbox = Outbox(journal, workspace, portal.upload, self._spawn)
-        self._link = Link(portal, self._outbox, self)
-        self._runner = Runner([machine.slot], machine.objection, settings.max_vacate_seconds)
+        self.link = Link(portal, self._outbox, self)
+        self._runner = Runner(self._objection, self._max_grace)
         self._site = Facilities(
             *(platform, workspace, self._cache, machine, self._outbox),
             tell=self._tell,
             spawn=self._spawn,
             on_trouble=self._on_trouble,
+            grant=machine.grant,
         )
-        self._watch = Watch(self._site, machine.slot.memory_mb)
+        self._watch = Watch(self._site, self._phase_of)
         self._executions: dict[str, Execution] = {}
+        jobs = Jobs(self._runner.attempts, self._executions)
+        self._steward = Steward(configuration, self._site, jobs, self.link.readvertise)
+        self._upgrader = Upgrader(self, portal, state.path)
+        self._starter: asyncio.TimerHandle | None = None
         self._events: deque[e.Event] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
         self._ticker: asyncio.TimerHandle | None = None
@@ -71,10 +83,12 @@ class Service:
         self._loop.set_exception_handler(self._on_loop_error)
         for report in unsent:
             self._outbox.deliver(report)
-        self._check_disk()
-        self._spawn(self._link.run())
-        self._spawn(self._do_chores())
         try:
+            self._check_host()
+            await self._steward.start()
+            self._spawn(self.link.run())
+            self._spawn(self._do_chores())
+            self._spawn(self._upgrader.run())
             await self._stopping.wait()
             await self._wind_down()
         finally:
@@ -84,6 +98,9 @@ class Service:
         if self._fault:
             raise self._fault
 
+    def stop(self) -> None:
+        self._stopping.set()
+
     def _stop_requested(self) -> None:
         """The second request cuts the jobs' grace short."""
         if self._stopping.is_set():
@@ -91,7 +108,7 @@ class Service:
         self._stopping.set()
 
     async def _wind_down(self) -> None:
-        self._pause("shutdown", SHUTTING_DOWN)
+        self.pause("shutdown", SHUTTING_DOWN)
         self._evict_all(SHUTTING_DOWN, force=self._fault is not None)
         with contextlib.suppress(TimeoutError):
             # After a fault, an attempt may never get to its end.
@@ -100,7 +117,7 @@ class Service:
                     await asyncio.sleep(0.02)
             async with asyncio.timeout(FAREWELL_SECONDS):
                 await asyncio.sleep(0)  # for the advert
-                while self._link.connected and self.held():
+                while self.link.connected and self.held():
                     await asyncio.sleep(0.02)
 
     def _evict_all(self, why: str, force: bool = False) -> None:
@@ -129,7 +146,22 @@ class Service:
         self._stopping.set()
 
     def advert(self) -> Advert:
-        return self._machine.advert()
+        self._machine.upgrades = self._upgrader.status()
+        return self._steward.advert()
+
+    def allows_upgrades(self) -> bool:
+        return self._machine.settings.allow_upgrades
+
+    def _objection(self, claim: Claim, holders: Iterable[Claim]) -> str | None:
+        if objection := self._machine.objection(claim, holders):
+            self._steward.correct_portal()
+        return objection
+
+    def _max_grace(self, attempt: Attempt) -> float:
+        return self._steward.case(attempt).max_grace()
+
+    def _phase_of(self, attempt: str) -> e.Phase:
+        return PHASES.get(self._runner.attempts[attempt].state, "running")
 
     def held(self) -> list[str]:
         return list({*self._runner.attempts, *self._outbox.journal.attempts()})
@@ -150,12 +182,11 @@ class Service:
                     self._tell(e.Halt(attempt, Outcome.STOPPED))
             case protocol.Evict():
                 for attempt in message.attempts:
-                    self._tell(e.Halt(attempt, Outcome.EVICTED, "The machine prefers another job."))
+                    self._tell(e.Retire(attempt, OUTRANKED))
+                self._steward.enforce()
             case protocol.Configure():
-                self._machine.revision = message.revision
-                self._link.readvertise()
-                if message.standing == "retired":
-                    self._evict_all("The machine was retired.")
+                self._steward.obey(message)
+                self._upgrader.follow(message.upgrade)
 
     def _tell(self, event: e.Event) -> None:
         """An event that arises while another is dealt with waits for its turn."""
@@ -169,6 +200,23 @@ class Service:
                 self._events.popleft()
         finally:
             self._events.clear()
+        if self._runner.pace.pending or self._runner.next_start() is not None:
+            self._await_starts()
+
+    def _await_starts(self) -> None:
+        if self._starter:
+            self._starter.cancel()
+        delay = START_SECONDS
+        if not self._runner.pace.pending:
+            delay = (self._runner.next_start() or 0) - time.monotonic()
+        self._starter = self._loop.call_later(delay, self._count_starts)
+
+    def _count_starts(self) -> None:
+        for attempt in list(self._runner.pace.pending):
+            execution = self._executions.get(attempt)
+            if not (execution and execution.sandbox and execution.sandbox.container.is_starting()):
+                self._tell(e.Began(attempt))
+        self._tell(e.Tick())
 
     def _carry_out(self, order: e.Instruction) -> None:
         match order:
@@ -181,6 +229,10 @@ class Service:
                 self._executions.pop(attempt).collect(order)
             case e.Interrupt(attempt, signal):
                 self._executions[attempt].interrupt(signal)
+            case e.Freeze(attempt):
+                self._executions[attempt].suspend()
+            case e.Thaw(attempt):
+                self._executions[attempt].resume()
             case e.Kill(attempt):
                 self._executions[attempt].kill()
             case e.SaveCheckpoint(attempt):
@@ -200,7 +252,7 @@ class Service:
         self._tell(e.Tick())
         self._watch.look(self._executions.values(), self._last_busy)
 
-    def _pause(self, cause: str, why: str | None) -> None:
+    def pause(self, cause: str, why: str | None) -> None:
         pauses = self._machine.pauses
         if pauses.get(cause) == why:
             return
@@ -210,27 +262,37 @@ class Service:
         else:
             del pauses[cause]
             log.info("Still taking no jobs." if pauses else "Taking jobs again.")
-        self._link.readvertise()
+        self.link.readvertise()
 
     def _on_trouble(self, what: str) -> None:
         self._last_trouble = time.monotonic()
         self._cache.trim(0)
-        self._pause("trouble", what)
+        self.pause("trouble", what)
 
     def _check_disk(self) -> None:
         if self._machine.short_of_disk():
             self._cache.trim(0)
         reserve = self._machine.settings.reserved_disk_mb
         why = f"The disk of {self._workspace.path} has less than {reserve} MB free."
-        self._pause("disk", why if self._machine.short_of_disk() else None)
+        self.pause("disk", why if self._machine.short_of_disk() else None)
+
+    def _check_host(self) -> None:
+        settings = self._machine.settings
+        self._check_disk()
+        self.pause("platform", self._platform.obstacle())
+        paused = settings.local_pause and desk.paused_seconds(settings.job_uids) > 0
+        self.pause("owner", "Its owner has paused it." if paused else None)
+        self._steward.set_owner_paused(paused)
+        attempts = self._runner.attempts.values()
+        self._platform.stay_awake(any(each.state is not State.SUSPENDED for each in attempts))
 
     async def _do_chores(self) -> None:
         while True:
             await asyncio.sleep(CHORE_SECONDS)
             now, idle = time.monotonic(), not self._runner.attempts
-            self._check_disk()
+            self._check_host()
             if now - self._last_trouble > TROUBLE_SECONDS:
-                self._pause("trouble", None)
+                self.pause("trouble", None)
             if idle and not self._outbox.journal.attempts():
                 self._outbox.journal.compact()
             if idle and now - self._last_busy > REST_SECONDS:

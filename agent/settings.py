@@ -1,174 +1,195 @@
-"""The agent's settings: their defaults, and their checked values."""
+"""The agent's settings, from the portal's layers and the machine's own files."""
 
-import math
-import re
+import contextlib
+import logging
+import os
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
-from agent.config import Config
+import msgspec
+
+from agent.errors import AgentError
 from agent.platforms.base import Isolation
-from roost import classad
 from roost.classad import Value
-from roost.protocol import AdText, Setting
-from roost.submit.findings import shown
+from roost.config.catalogue import host_macros
+from roost.config.layers import stack
+from roost.config.reader import Files
+from roost.config.values import Hardware, Values
+from roost.protocol import Device, Layer
+from roost.submit.findings import DescriptionError, Mistake
+from roost.submit.limits import DESCRIPTION_BYTES
+from roost.submit.lines import decode
 
-DEFAULTS = {
-    "NUM_CPUS": "$(DETECTED_CPUS)",
-    "MEMORY": "$(DETECTED_MEMORY)",
-    "DISK": "",
-    "RESERVED_DISK": "64",
-    "EXECUTE": "",
-    "START": "true",
-    "RANK": "0",
-    "STARTD_ATTRS": "",
-    "FILESYSTEM_DOMAIN": "$(FULL_HOSTNAME)",
-    "MACHINE_MAX_VACATE_TIME": "600",
-    "TRUST_ALL_USERS": "false",
-    "SWITCH_ACCOUNTS": "true",
-    "JOB_UID_RANGE": "70000-99999",
-    "USE_CGROUPS": "true",
-    "ALLOW_URL_INPUTS": "false",
-    "CACHE_SIZE": "10GB",
-    "PYTHON": "",
-}
-KB, MB = 2**10, 2**20
-MAX_NUMBER = 2**50
-_TRUTH = dict.fromkeys(("true", "yes", "t", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "f", "off", "0"), False
-)
-_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*([KMGT])(?:i?B)?", re.I)
-_UIDS = re.compile(r"(\d{1,10})\s*-\s*(\d{1,10})")
-_ATTRIBUTE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+log = logging.getLogger(__name__)
+Stamp = tuple[int, ...] | None
 
 
-@dataclass(frozen=True)
-class Settings:
-    cpus: int
-    memory_mb: int
-    disk_kb: int | None  # None: what is free
-    reserved_disk_mb: int
-    execute: Path | None
-    start: str
-    rank: str
-    attributes: AdText
-    file_system_domain: str
-    max_vacate_seconds: int
-    trust_all_users: bool
-    isolation: Isolation
-    allow_url_inputs: bool
-    cache_mb: int
-    python: str
-    origin: Callable[[str], str]
-    in_force: list[Setting]
-    problems: list[str]
+class Settings(Values):
+    @property
+    def isolation(self) -> Isolation:
+        return Isolation(
+            switch_accounts=self.switch_accounts,
+            job_uids=self.job_uids,
+            use_cgroups=self.use_cgroups,
+            job_groups=self.job_groups,
+            runtimes=self.container_runtimes,
+            job_account=self.job_account,
+        )
+
+
+class Copy(msgspec.Struct):
+    """All that a configuration was read from."""
+
+    main: str | None
+    revision: str = ""
+    layers: list[Layer] = []
+    texts: dict[str, str | None] = {}
+    folders: dict[str, list[str] | None] = {}
+
+    def text(self, path: str) -> str | None:
+        return self.texts.get(path)
+
+    def names(self, folder: str) -> list[str] | None:
+        return self.folders.get(folder)
+
+
+def _stamp(path: str) -> Stamp:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+class Disk:
+    """The real files. Each is read once, so that every reading of a configuration sees the same."""
+
+    def __init__(self, main: str | None) -> None:
+        self.copy = Copy(main)
+        self.stamps: dict[str, Stamp] = {}
+
+    def text(self, path: str) -> str | None:
+        if path not in self.copy.texts:
+            self.stamps[path] = _stamp(path)
+            try:
+                with open(path, "rb") as file:
+                    self.copy.texts[path] = decode(file.read(DESCRIPTION_BYTES + 1))
+            except FileNotFoundError:
+                self.copy.texts[path] = None
+            except OSError as error:
+                raise Mistake("unreadable", f"Cannot read {path}: {error.strerror}.") from None
+        return self.copy.texts[path]
+
+    def names(self, folder: str) -> list[str] | None:
+        if folder not in self.copy.folders:
+            self.stamps[folder] = _stamp(folder)
+            try:
+                with os.scandir(folder) as entries:
+                    self.copy.folders[folder] = [each.name for each in entries if each.is_file()]
+            except FileNotFoundError:
+                self.copy.folders[folder] = None
+            except OSError as error:
+                raise Mistake("unreadable", f"Cannot read {folder}: {error.strerror}.") from None
+        return self.copy.folders[folder]
+
+
+class Configuration:
+    """Keeps the last good settings, also in the file `kept`. Its methods block."""
+
+    settings: Settings
+
+    def __init__(
+        self, path: Path | None, name: str, detected: dict[str, Value], kept: Path | None = None
+    ) -> None:
+        """Raises AgentError if there is no good configuration to start on."""
+        cpus, memory = int(str(detected["DetectedCpus"])), int(str(detected["DetectedMemory"]))
+        system = str(detected["OpSys"]), str(detected["Arch"])
+        self._host = host_macros(name, socket.gethostname(), *system, cpus, memory)
+        self._hardware = Hardware(cpus, memory, free_disk_kb=0, known=False)
+        self._main, self._kept = os.path.abspath(path) if path else None, kept
+        self._good = self._recall()
+        self.revision = self._good.revision if self._good else ""
+        self.layers = self._good.layers if self._good else []
+        self.errors: list[str] = []
+        self.layers_refused = False
+        self._stamps: dict[str, Stamp] = {}
+        self._start()
+
+    def fit(self, free_disk_bytes: int, gpus: Sequence[Device]) -> None:
+        """Some hardware can be measured only once the settings have been read."""
+        disk_kb = free_disk_bytes // 1024
+        self._hardware = self._hardware._replace(free_disk_kb=disk_kb, gpus=gpus, known=True)
+        self._start()
+
+    def _start(self) -> None:
+        if not self.read(self.revision, self.layers):
+            raise AgentError("\n".join(self.errors))
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._stamps)
+
+    def changed_stamps(self) -> dict[str, Stamp] | None:
+        stamps = {path: _stamp(path) for path in self._stamps}
+        return stamps if stamps != self._stamps else None
+
+    def read(self, revision: str, layers: list[Layer]) -> bool:
+        """Takes as much of what is new as is good. False if nothing is, old or new."""
+        disk, wanted = Disk(self._main), Copy(self._main, revision, layers)
+        good = self._good or Copy(self._main)
+        choices: list[tuple[Copy, Disk | Copy]] = [(wanted, disk), (good, disk)]
+        choices += [(wanted, good), (good, good)] if self._good else []
+        errors: list[str] = []
+        found = False
+        for portal, files in choices:
+            try:
+                self.settings = self._evaluate(portal.layers, files)
+            except DescriptionError as refusal:
+                errors += [str(each) for each in refusal.findings if each.level == "error"]
+                continue
+            source = files.copy if isinstance(files, Disk) else files
+            self._keep(
+                Copy(self._main, portal.revision, portal.layers, source.texts, source.folders)
+            )
+            found = True
+            break
+        self.revision, self.layers, self._stamps = revision, layers, disk.stamps
+        self.layers_refused = not found or portal.layers != layers
+        self.errors = list(dict.fromkeys(errors))
+        return found
+
+    def _evaluate(self, layers: list[Layer], files: Files) -> Settings:
+        table = stack(self._host, layers, self._main, files, os.environ)
+        settings = Settings.read(table, self._hardware)
+        if table.errors:
+            raise DescriptionError(*table.errors)
+        return settings
+
+    def _recall(self) -> Copy | None:
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            if self._kept:
+                copy = msgspec.json.decode(self._kept.read_bytes(), type=Copy)
+                same = copy.main == self._main
+                return copy if same else Copy(self._main, copy.revision, copy.layers)
+        return None
+
+    def _keep(self, copy: Copy) -> None:
+        if not self._hardware.known or copy == self._good:
+            return
+        self._good = copy
+        if not self._kept:
+            return
+        try:
+            with open(draft := self._kept.with_suffix(".new"), "wb") as file:
+                file.write(msgspec.json.encode(copy))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(self._kept)
+        except (OSError, UnicodeError) as error:
+            log.warning("Cannot keep the configuration for the next start: %s", error)
 
 
 def read_settings(path: Path | None, name: str, detected: dict[str, Value]) -> Settings:
-    config = Config(_predefined(name, detected) | DEFAULTS)
-    if path:
-        config.read(path)
-    execute = _plain(config, "EXECUTE")
-    return Settings(
-        cpus=_number(config, "NUM_CPUS") or int(str(detected["DetectedCpus"])),
-        memory_mb=_number(config, "MEMORY", MB) or int(str(detected["DetectedMemory"])),
-        disk_kb=_number(config, "DISK", KB) or None,
-        reserved_disk_mb=_number(config, "RESERVED_DISK", MB),
-        execute=Path(execute) if execute else None,
-        start=_expression(config, "START") or "true",
-        rank=_expression(config, "RANK") or "0",
-        attributes=_attributes(config),
-        file_system_domain=_plain(config, "FILESYSTEM_DOMAIN"),
-        max_vacate_seconds=_number(config, "MACHINE_MAX_VACATE_TIME"),
-        trust_all_users=_switch(config, "TRUST_ALL_USERS"),
-        isolation=Isolation(
-            _switch(config, "SWITCH_ACCOUNTS"), _uids(config), _switch(config, "USE_CGROUPS")
-        ),
-        allow_url_inputs=_switch(config, "ALLOW_URL_INPUTS"),
-        cache_mb=_number(config, "CACHE_SIZE", MB),
-        python=_plain(config, "PYTHON"),
-        origin=config.origin,
-        in_force=config.in_force(),
-        problems=config.problems(),
-    )
-
-
-def _predefined(name: str, detected: dict[str, Value]) -> dict[str, str]:
-    host = socket.gethostname()
-    return {
-        "MACHINE_NAME": name,
-        "FULL_HOSTNAME": host,
-        "HOSTNAME": host.partition(".")[0],
-        "OPSYS": str(detected["OpSys"]),
-        "ARCH": str(detected["Arch"]),
-        "DETECTED_CPUS": str(detected["DetectedCpus"]),
-        "DETECTED_CORES": str(detected["DetectedCpus"]),
-        "DETECTED_MEMORY": str(detected["DetectedMemory"]),
-        "MINUTE": "60",
-        "HOUR": "3600",
-    }
-
-
-def _plain(config: Config, name: str) -> str:
-    text = config.text(name)
-    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
-
-
-def _number(config: Config, name: str, unit: int | None = None) -> int:
-    """A number or a sum, or for a size also "4GB". Nothing, as in "NAME =", is 0."""
-    text = config.text(name) or "0"
-    value: Value
-    if unit and (size := _SIZE.fullmatch(text)):
-        value = math.ceil(float(size[1]) * 1024 ** (1 + "KMGT".index(size[2].upper())) / unit)
-    else:
-        try:
-            value = classad.evaluate(text)
-        except classad.ParseError:
-            value = classad.ERROR
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float)
-        or not 0 <= value <= MAX_NUMBER
-    ):
-        example = "4096 or 4GB" if unit else "4"
-        raise config.refusal(name, f"must be a number, such as {example}, and not {shown(text)}.")
-    return max(int(value), 1) if value else 0
-
-
-def _switch(config: Config, name: str) -> bool:
-    text = config.text(name) or DEFAULTS[name]
-    if text.lower() not in _TRUTH:
-        raise config.refusal(name, f"must be true or false, and not {shown(text)}.")
-    return _TRUTH[text.lower()]
-
-
-def _expression(config: Config, name: str) -> str:
-    text = config.text(name).replace("\n", " ")
-    try:
-        if text:
-            classad.parse(text)
-    except classad.ParseError as error:
-        problem = f"is not an expression: {error.reason}. A string needs double quotes."
-        raise config.refusal(name, problem) from None
-    return text
-
-
-def _attributes(config: Config) -> AdText:
-    found = {}
-    for name in config.text("STARTD_ATTRS").replace(",", " ").split():
-        if not _ATTRIBUTE.fullmatch(name):
-            raise config.refusal("STARTD_ATTRS", f"lists {shown(name)}, which is not a name.")
-        found[name] = _expression(config, name)
-        if not found[name]:
-            raise config.refusal("STARTD_ATTRS", f'lists {name}. Add a line "{name} = VALUE".')
-    return found
-
-
-def _uids(config: Config) -> range:
-    text = config.text("JOB_UID_RANGE")
-    match = _UIDS.fullmatch(text)
-    if not match or not 1000 <= int(match[1]) <= int(match[2]) < 2**31:
-        problem = f"must be unused uids from 1000 up, such as 70000-99999, and not {shown(text)}."
-        raise config.refusal("JOB_UID_RANGE", problem)
-    return range(int(match[1]), int(match[2]) + 1)
+    """The local files alone, before the disk and the GPUs are measured. Raises AgentError."""
+    return Configuration(path, name, detected).settings

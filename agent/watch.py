@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from agent import events as e
 from agent.execution import Execution, Facilities
@@ -16,8 +16,8 @@ MAX_EFFORT = 0.02
 
 
 class Watch:
-    def __init__(self, site: Facilities, memory_mb: int) -> None:
-        self._site, self._memory_kb = site, memory_mb * 1024
+    def __init__(self, site: Facilities, phase_of: Callable[[str], e.Phase]) -> None:
+        self._site, self._phase_of = site, phase_of
         self._next_sample = self._next_disk = 0.0
         self._next_report: dict[str, float] = {}
 
@@ -48,8 +48,9 @@ class Watch:
                 each.meter.saw(sample)
                 if sample.out_of_memory:
                     self._site.tell(e.Halt(each.attempt, *each.meter.out_of_memory(), force=True))
+        offered_kb = self._site.machine.settings.memory_mb * 1024
         used = sum(each.meter.memory_kb for each in running)
-        if used > self._memory_kb or self._site.platform.short_of_memory():
+        if used > offered_kb or self._site.platform.short_of_memory():
             worst = max(running, key=lambda each: each.meter.memory_excess_kb())
             if worst.meter.memory_excess_kb() > 0:
                 self._site.tell(e.Halt(worst.attempt, *worst.meter.out_of_memory(), force=True))
@@ -60,8 +61,8 @@ class Watch:
         self._next_report = {each.attempt: due.get(each.attempt, now + 1) for each in running}
         for each in running:
             if now >= self._next_report[each.attempt]:
-                usage = each.meter.usage()
-                self._site.outbox.post(Progress(attempt=each.attempt, state="running", usage=usage))
+                usage, phase = each.meter.usage(), self._phase_of(each.attempt)
+                self._site.outbox.post(Progress(attempt=each.attempt, state=phase, usage=usage))
                 self._next_report[each.attempt] = now + min(max(usage.run_seconds / 2, 2), 60)
 
     async def _measure_disks(self, running: list[Execution]) -> None:

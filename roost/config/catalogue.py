@@ -58,6 +58,7 @@ DEFAULTS = {
     "USE_CGROUPS": "true",
     "CONTAINER_RUNTIMES": "podman, docker, apptainer",
     "ALLOW_URL_INPUTS": "false",
+    "ALLOW_UPGRADES": "false",
     "PYTHON": "",
     "LOCAL_CONFIG_DIR": "",
     "LOCAL_CONFIG_FILE": "",
@@ -65,9 +66,11 @@ DEFAULTS = {
     "ALLOW_PORTAL_SETTINGS": "",
 }
 
+# No file can open these to the portal.
+LOCAL_ONLY = ("ALLOW_PORTAL_SETTINGS", "ALLOW_UPGRADES")
 # These run a program on the machine, read its files, or weaken the isolation of its jobs.
 GUARDED = (
-    "ALLOW_PORTAL_SETTINGS",
+    *LOCAL_ONLY,
     "ALLOW_URL_INPUTS",
     "CONTAINER_*",
     "EXECUTE",

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from roost.protocol import Layer
 from roost.submit.findings import DescriptionError, Finding
 
-from .catalogue import GUARDED, host_macros, matches
+from .catalogue import GUARDED, LOCAL_ONLY, host_macros, matches
 from .layers import Only, read_layers
 from .table import Table
 from .values import Hardware, Values
@@ -68,7 +68,7 @@ def _check_for(system: str, layers: list[Layer]) -> list[Finding]:
     for match in table.defined(re.compile(".+")):
         if matches(match[0], GUARDED):
             problem = "counts only on machines whose local file lists it in ALLOW_PORTAL_SETTINGS."
-            if match[0].upper() == "ALLOW_PORTAL_SETTINGS":
+            if match[0].upper() in LOCAL_ONLY:
                 problem = "counts only in a machine's local file."
             table.warn(match[0], problem, "guarded")
     # A macro that is missing here may be in a higher layer, or in a machine's own file.

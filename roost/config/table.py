@@ -10,7 +10,7 @@ from roost.protocol import Setting
 from roost.submit.findings import DescriptionError, Finding, Mistake, shown
 from roost.submit.quoting import unquote
 
-from .catalogue import DEFAULTS, GUARDED, HELPERS, matches
+from .catalogue import DEFAULTS, GUARDED, HELPERS, LOCAL_ONLY, matches
 from .reader import ConfigReader
 
 KB, MB = 2**10, 2**20
@@ -62,7 +62,7 @@ class Table:
         return name.lower() in self._definitions and bool(self.text(name))
 
     def _guard(self, name: str) -> "Table | None":
-        allowed = matches(name, self._allowed) and name.upper() != "ALLOW_PORTAL_SETTINGS"
+        allowed = matches(name, self._allowed) and name.upper() not in LOCAL_ONLY
         return self._local if self._local and matches(name, GUARDED) and not allowed else None
 
     def origin(self, name: str) -> str:
@@ -100,7 +100,7 @@ class Table:
 
     def _not_taken(self, name: str) -> None:
         remedy = f' unless the local file says "ALLOW_PORTAL_SETTINGS = {name}"'
-        if name.upper() == "ALLOW_PORTAL_SETTINGS":
+        if name.upper() in LOCAL_ONLY:
             remedy = ""
         self.warn(name, f"is not taken from the portal{remedy}.", "guarded")
 

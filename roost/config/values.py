@@ -35,10 +35,12 @@ class StartLimit(NamedTuple):
 
 @dataclass(frozen=True)
 class Values:
+    hardware: Hardware
     cpus: int  # on offer, without what is reserved
     memory_mb: int
     disk_kb: int
     reserved_cpus: int
+    reserved_memory_mb: int
     reserved_disk_mb: int
     slots: list[Slot]
     device_variables: dict[str, list[str]]
@@ -64,6 +66,7 @@ class Values:
     use_cgroups: bool
     container_runtimes: tuple[str, ...]
     allow_url_inputs: bool
+    allow_upgrades: bool
     python: str
     origin: Callable[[str], str]
     in_force: list[Setting]
@@ -79,10 +82,12 @@ class Values:
         attributes.point_out_valueless(table, {name for slot in slots for name in slot.ad})
         max_jobs, execute = table.real("MAX_JOBS"), table.plain("EXECUTE")
         return cls(
+            hardware=hardware,
             cpus=sizes["cpus"],
             memory_mb=sizes["memory"],
             disk_kb=sizes["disk"],
             reserved_cpus=table.number("RESERVED_CPUS"),
+            reserved_memory_mb=table.number("RESERVED_MEMORY", MB),
             reserved_disk_mb=table.number("RESERVED_DISK", MB),
             slots=slots,
             device_variables=read_variables(table, extras),
@@ -108,6 +113,7 @@ class Values:
             use_cgroups=table.switch("USE_CGROUPS"),
             container_runtimes=tuple(table.words("CONTAINER_RUNTIMES")),
             allow_url_inputs=table.switch("ALLOW_URL_INPUTS"),
+            allow_upgrades=table.switch("ALLOW_UPGRADES"),
             python=table.plain("PYTHON"),
             origin=table.origin,
             # These two come last: they tell what has been read.

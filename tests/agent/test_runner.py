@@ -5,7 +5,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from agent import events as e
 from agent.runner import Runner, State
-from roost.protocol import Checkpointing, Claim, Outcome, Slot
+from roost.config.values import StartLimit
+from roost.protocol import Checkpointing, Claim, Device, Outcome, Slot
 
 SLOT = Slot(id=1, cpus=4, memory_mb=1000, disk_kb=1000)
 
@@ -21,9 +22,10 @@ def exited(name, code=0):
 
 
 class Bench:
-    def __init__(self):
+    def __init__(self, slots=(SLOT,), **limits):
         self.objection = None
-        self.runner = Runner([SLOT], lambda claim, free: self.objection, max_grace=60)
+        self.runner = Runner(lambda claim, holders: self.objection, lambda attempt: 60)
+        self(e.Arranged(list(slots), **limits))
 
     def __call__(self, event, now=0):
         return [each for each in self.runner.handle(event, now) if type(each) is not e.Announce]
@@ -103,6 +105,71 @@ def test_a_stop_that_comes_after_the_exit_keeps_the_result(tell):
     assert tell(e.Halt("a", Outcome.STOPPED)) == []
 
 
+def test_max_jobs_counts_over_all_slots():
+    tell = Bench([SLOT, Slot(id=2, cpus=4, memory_mb=9, disk_kb=9)], max_jobs=1)
+    tell.start("a")
+    assert tell(e.Claimed(claim("b", slot=2))) == []
+    tell(exited("a"))
+    assert tell(e.Collected("a")) == [e.Stage(claim("b", slot=2))]
+
+
+def test_a_static_slot_runs_one_job():
+    tell = Bench([Slot(id=1, cpus=4, memory_mb=9, disk_kb=9, static=True)])
+    tell.start("a")
+    assert tell(e.Claimed(claim("b"))) == []
+
+
+@pytest.mark.parametrize("share", [{"resources": {"Seats": 2}}, {"devices": {"GPUs": ["x"]}}])
+def test_a_resource_is_not_handed_out_twice(share):
+    extras = {"resources": {"Seats": 3}, "devices": {"GPUs": [Device(id="x"), Device(id="y")]}}
+    tell = Bench([Slot(id=1, cpus=4, memory_mb=9, disk_kb=9, **extras)])
+    tell.start("a", **share)
+    assert tell(e.Claimed(claim("b", **share))) == []
+    tell(exited("a"))
+    assert tell(e.Collected("a")) == [e.Stage(claim("b", **share))]
+
+
+def test_a_job_in_a_slot_that_is_gone_still_counts(tell):
+    tell.start("a", cpus=4)
+    tell(e.Arranged([Slot(id=2, cpus=4, memory_mb=9, disk_kb=9)]))
+    assert tell(e.Claimed(claim("b", slot=2))) == []
+    tell(exited("a"))
+    assert tell(e.Collected("a")) == [e.Stage(claim("b", slot=2))]
+
+
+def staged(tell, names):
+    return [
+        order for n in names for event in (e.Claimed(claim(n)), e.Ready(n)) for order in tell(event)
+    ]
+
+
+def test_starts_are_paced_from_when_their_processes_exist():
+    tell = Bench(start_limits=[StartLimit(2, 10)])
+    assert [each.attempt for each in staged(tell, "abcd") if type(each) is e.Start] == ["a", "b"]
+    assert tell(e.Tick(), now=100) == []
+    tell(e.Began("a"), now=100)
+    tell(e.Began("b"), now=105)
+    assert tell(e.Tick(), now=109.9) == []
+    assert tell(e.Tick(), now=tell.runner.next_start()) == [e.Start("c")]
+    assert tell(e.Tick(), now=114.9) == []
+    assert tell(e.Tick(), now=115.1) == [e.Start("d")]
+
+
+def test_a_job_whose_turn_has_come_still_needs_the_machines_consent():
+    tell = Bench(start_limits=[StartLimit(1, 10)])
+    staged(tell, "ab")
+    tell(e.Began("a"))
+    tell.objection = "Too much load."
+    assert tell(e.Tick(), now=11) == [e.Collect("b", e.Ending(Outcome.GIVEN_BACK, tell.objection))]
+
+
+def test_a_suspended_job_is_woken_to_hear_its_eviction(tell):
+    tell.start("a")
+    assert tell(e.Suspend("a")) == [e.Freeze("a")]
+    assert tell.runner.handle(e.Tick(), 0) == [e.Announce("a", "suspended")]
+    assert tell(e.Halt("a", Outcome.EVICTED)) == [e.Thaw("a"), e.Interrupt("a", "SIGTERM")]
+
+
 class AnyOrder(RuleBasedStateMachine):
     """Each instruction is answered at some later time, between claims, stops and ticks."""
 
@@ -144,6 +211,14 @@ class AnyOrder(RuleBasedStateMachine):
     def halt(self, name, evict, force):
         self.tell(e.Halt(str(name), Outcome.EVICTED if evict else Outcome.STOPPED, force=force))
 
+    @rule(name=st.integers(0, 9), kind=st.sampled_from([e.Suspend, e.Continue, e.Began]))
+    def mind(self, name, kind):
+        self.tell(kind(str(name)))
+
+    @rule(limits=st.sampled_from([[], [StartLimit(1, 5)]]), max_jobs=st.sampled_from([None, 2]))
+    def limit(self, limits, max_jobs):
+        self.tell(e.Arranged([SLOT], max_jobs, limits))
+
     @rule(seconds=st.sampled_from([0.1, 1, 10]))
     def wait(self, seconds):
         self.now += seconds
@@ -153,11 +228,12 @@ class AnyOrder(RuleBasedStateMachine):
     def the_slot_is_never_overcommitted(self):
         attempts = self.bench.runner.attempts.values()
         holding = [each.claim for each in attempts if each.state is not State.WAITING]
-        free = self.bench.runner.shares[1].free
-        assert SLOT.cpus - sum(each.cpus for each in holding) == free.cpus >= 0
-        assert SLOT.memory_mb - sum(each.memory_mb for each in holding) == free.memory_mb >= 0
+        assert sum(each.cpus for each in holding) <= SLOT.cpus
+        assert sum(each.memory_mb for each in holding) <= SLOT.memory_mb
+        assert {each.attempt for each in holding} == self.bench.runner.room.holders.keys()
 
     def teardown(self):
+        self.tell(e.Arranged([SLOT]))
         while self.answers:
             self.tell(self.answers.pop()[0])
         assert sorted(self.reported) == sorted(self.claimed)

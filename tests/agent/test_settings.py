@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from agent.errors import AgentError
-from agent.settings import DEFAULTS, read_settings
+from agent.settings import read_settings
+from roost.config.catalogue import DEFAULTS
 
 DETECTED = {"OpSys": "LINUX", "Arch": "X86_64", "DetectedCpus": 8, "DetectedMemory": 16000}
 TEXT = """# Leave some to the owner.
@@ -31,7 +32,7 @@ def read(tmp_path):
 
 def test_with_no_file_the_whole_machine_is_dedicated():
     settings = read_settings(None, "m", DETECTED)
-    assert (settings.cpus, settings.memory_mb, settings.start) == (8, 16000, "true")
+    assert (settings.cpus, settings.memory_mb, settings.policy["Start"]) == (8, 16000, "true")
     assert (settings.trust_all_users, settings.allow_url_inputs) == (False, False)
     assert (settings.isolation.switch_accounts, settings.problems) == (True, [])
 
@@ -42,13 +43,13 @@ def test_a_file_reads_the_same_however_it_was_saved(read, encoding, line_end):
     settings = read(TEXT.replace("\n", line_end).encode(encoding))
     assert (settings.cpus, settings.memory_mb, settings.problems) == (6, 2048, [])
     assert settings.attributes == {"Room": '"lab m"', "HasData": "True"}
-    assert settings.start == 'Owner == "alice" || Owner == "bob"'
+    assert settings.policy["Start"] == 'Owner == "alice" || Owner == "bob"'
 
 
 def test_an_include_is_found_beside_the_file(read, tmp_path):
     (tmp_path / "LINUX.conf").write_text("NUM_CPUS = 3")
     settings = read("if defined OPSYS\ninclude : $(OPSYS).conf\nendif")
-    assert (settings.cpus, settings.origin("NUM_CPUS")) == (3, "LINUX.conf:1")
+    assert (settings.cpus, settings.origin("NUM_CPUS")) == (3, f"{tmp_path}/LINUX.conf:1")
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,14 @@ def test_an_include_is_found_beside_the_file(read, tmp_path):
         ("DISK = 999999999999999TB", "must be a number"),
         ("START = Cpus >", "is not an expression"),
         ("TRUST_ALL_USERS = sure", "true or false"),
-        ("STARTD_ATTRS = Site", '"Site = VALUE"'),
+        ('START = "Cpus > 1"', "without the double quotes"),
+        ("POLICY = desk", "one of dedicated, desktop"),
+        ("use POLICY : Desktp", "Did you mean desktop?"),
+        ("SLOT_TYPE_1 = cpus=two", "Write shares such as"),
+        ("SLOT_TYPE_1 = 3/4\nNUM_SLOTS_TYPE_1 = 2", "does not fit"),
+        ("NUM_SLOTS_TYPE_1 = 99999999999", "too many slots"),
+        ("DATASET_x = data", "a full path"),
+        ("LOCAL_CONFIG_FILE = absent.conf", "does not exist"),
         ("STARTD_ATTRS = a-b", "not a name"),
         ("Site = /data/x\nSTARTD_ATTRS = Site", "double quotes"),
         ("JOB_UID_RANGE = 0-100", "from 1000 up"),
@@ -86,5 +94,5 @@ def test_a_name_that_nothing_reads_is_pointed_out(read):
 
 
 def test_the_manual_lists_every_setting():
-    manual = (Path(__file__).parents[2] / "docs/agent.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
     assert [name for name in DEFAULTS if f"| `{name}` |" not in manual] == []
