@@ -20,6 +20,9 @@ from roost.records import DeviceRow, MachineRow, ResourceRow, SlotRow
 from .models import Machine, Standing
 
 MAX_CONSTRAINT_SECONDS = 2.0
+# An agent advertises every slot as a new job would find it, so these come from the attempts.
+_UNCLAIMED: dict[str, Value] = {"State": "Unclaimed", "Activity": "Idle"}
+_CLAIMED: dict[str, Value] = {"State": "Claimed", "Activity": "Busy"}
 _NO_ADVERT = Advert(ad={}, slots=[], runs_anyone=False)
 
 
@@ -106,7 +109,7 @@ def local_machines() -> set[int]:
 
 
 def _slot_ads(machine: Machine, advert: Advert, rows: list[SlotRow]) -> Iterator[Ad]:
-    """Each slot as a job's requirements see it now."""
+    """Each slot as it is now. One that is partly used is both unclaimed and claimed."""
     matched = matching.Machine(machine.pk, machine.name, machine.owner.username, machine.group)
     matched.describe(advert)
     jobs = sum(row.jobs for row in rows)
@@ -119,11 +122,16 @@ def _slot_ads(machine: Machine, advert: Advert, rows: list[SlotRow]) -> Iterator
             "NumRunningJobs": jobs,
             **{each.name: max(0, each.total - each.used) for each in row.resources},
         }
-        yield Ad(free, matched.slot(row.id).empty_ad)
+        ad = Ad(free, matched.slot(row.id).empty_ad)
+        if row.used_cpus < row.cpus:
+            yield Ad(_UNCLAIMED, ad)
+        if row.jobs:
+            yield Ad(_CLAIMED, ad)
 
 
 def _slot_row(slot: Slot, held: list[_Held]) -> SlotRow:
     """A claim that was made ahead waits for room, so it is counted only while there is some."""
+    own = {name: text for name, text in slot.ad.items() if name not in _UNCLAIMED}
     row = SlotRow(
         id=slot.id,
         static=slot.static,
@@ -135,7 +143,7 @@ def _slot_row(slot: Slot, held: list[_Held]) -> SlotRow:
         disk_kb=slot.disk_kb,
         used_disk_kb=0,
         resources=_resources(slot, [each for each in held if each.slot == slot.id]),
-        ad=_attributes(Ad.from_text(slot.ad)),
+        ad=_attributes(Ad.from_text(own)),
     )
     for share in sorted((each for each in held if each.slot == slot.id), key=attrgetter("ahead")):
         if share.ahead and (

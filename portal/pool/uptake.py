@@ -27,6 +27,7 @@ def of_all(machines: Iterable[Machine]) -> Iterator[tuple[Machine, MachineSettin
         if not machine.advert or said.revision != orders_for(machine, stored).revision:
             state = "pending" if machine.connected else "offline"
         settings = [SettingRow(each.name, each.value, each.origin) for each in said.settings]
+        settings.sort(key=lambda each: each.name.upper())
         yield machine, MachineSettings(state, settings, said.config_problems)
 
 

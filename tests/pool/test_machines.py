@@ -131,6 +131,9 @@ def test_slots_show_their_own_start_gpus_and_resources(call, visit, divided):
         ('Fast && SlotType == "Static" && OpSys == "LINUX"', True),
         ("PartitionableSlot && Cpus == 3 && GPUs == 1 && Licences == 1", True),
         ("Cpus == 5 && TotalGPUs == 2", True),
+        ('SlotID == 1 && State == "Claimed"', True),
+        ('GPUs > 0 && Activity == "Idle"', True),
+        ('SlotID == 2 && State == "Claimed"', False),
         ("Fast && GPUs > 0", False),
     ],
 )
