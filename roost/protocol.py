@@ -96,7 +96,7 @@ class Slot(Message):
     """A share of a machine, with its full size. Attempts are carved out of it."""
 
     id: Annotated[int, Meta(ge=1, le=10_000)]
-    cpus: Count
+    cpus: Annotated[int, Meta(ge=0, lt=2**31)]
     memory_mb: Count
     disk_kb: Count
     static: bool = False  # one attempt at a time, which gets all of it

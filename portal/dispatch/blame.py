@@ -55,7 +55,7 @@ class Record:
 class Blame:
     def __init__(self, state: State) -> None:
         self.state = state
-        self._records: dict[OpenBatch, dict[Machine, Record]] = {}
+        self._records: dict[OpenBatch, tuple[int, dict[Machine, Record]]] = {}
         self._open: set[OpenBatch] = set()  # those with a suspect
 
     def weigh(self, live: Live, decision: policy.Decision, succeeded: bool) -> policy.Decision:
@@ -64,7 +64,7 @@ class Blame:
         failed = decision.move is Move.RETRY or decision.cause.code in _FAILURES
         if not succeeded and (not failed or live.options.run_once):
             return decision
-        records = self._records.setdefault(batch, {})
+        records = self._current(batch)
         if live.version > batch.judged_version:
             batch.judged_version = live.version
             records.clear()
@@ -86,6 +86,14 @@ class Blame:
         if record.suspect:
             self._open.add(batch)
         return decision
+
+    def _current(self, batch: OpenBatch) -> dict[Machine, Record]:
+        """Failures from before a user's edit or rerun say nothing about the successes after it."""
+        revision, records = self._records.get(batch, (None, {}))
+        if revision != batch.revision:
+            records = {}
+            self._records[batch] = batch.revision, records
+        return records
 
     def _conclude(self, batch: OpenBatch, suspect: Machine, record: Record, guilty: bool) -> None:
         record.test = None
@@ -109,7 +117,7 @@ class Blame:
                     self._see_if_cornered(batch)
 
     def _judge(self, batch: OpenBatch) -> None:
-        records, shunned = self._records[batch], set(batch.barred)
+        records, shunned = self._current(batch), set(batch.barred)
         suspects = {machine: record for machine, record in records.items() if record.suspect}
         witnessed = any(record.sound for record in records.values())
         for machine, record in suspects.items():
@@ -117,7 +125,7 @@ class Blame:
                 self._bar(batch, machine, record)
             elif witnessed and self._test(batch, machine, record, set(suspects)):
                 shunned.add(machine.id)
-            elif not witnessed and self._may_be_witnessed(batch, suspects):
+            elif not witnessed and self._may_be_witnessed(batch):
                 shunned.add(machine.id)  # or it would fail them all before another ends one
         if not any(record.suspect for record in records.values()):
             self._open.discard(batch)
@@ -126,9 +134,9 @@ class Blame:
             self._see_if_cornered(batch)
             self.state.pool.fresh_lanes.update(batch.queued.lanes.values())
 
-    def _may_be_witnessed(self, batch: OpenBatch, suspects: dict[Machine, Record]) -> bool:
+    def _may_be_witnessed(self, batch: OpenBatch) -> bool:
         """Whether a machine that has failed none of its jobs is running one."""
-        records, machines = self._records[batch], self.state.pool.machines
+        records, machines = self._current(batch), self.state.pool.machines
         running = (machines.get(key) for key, jobs in batch.queued.line.on_machine.items() if jobs)
         return any(each not in records or not records[each].failures for each in running if each)
 

@@ -26,6 +26,7 @@ from .state import State
 SWEEP_SECONDS = 5
 _MAX_HEARTBEAT_SECONDS = 20
 _MISSED_HEARTBEATS = 3
+_RECONNECT_SECONDS = 35  # a first lease outlasts an agent's longest pause between tries
 _SAVE_SECONDS = 60
 
 
@@ -44,6 +45,8 @@ class Dispatcher:
             Machine.objects.filter(connected=True).update(connected=False)
             state.roster.read_machines(clock)
             state.restore_attempts()
+            for agent in state.roster.agents.values():
+                agent.heard += max(0, _RECONNECT_SECONDS - lease_seconds)
             self._machines_read = state.pool.machines_read
 
     @property

@@ -18,7 +18,7 @@ from .steps import NO_PAST, pasts
 T = TypeVar("T")
 ANSWER_SECONDS = 10
 _MAX_WORK_SECONDS = 1
-_JOBS_PER_QUESTION = 1000  # so that claims get in between
+_JOBS_PER_QUESTION = 2000  # so that claims get in between
 _UNANSWERED = Why(Reason.STARTING, "The portal has not looked at it yet.")
 
 

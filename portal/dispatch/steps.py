@@ -105,7 +105,10 @@ class OpenStep:
 
     @cached_property
     def _base(self) -> Ad:
-        first = self.definition.job(self.batch, self.row.first).ad
+        try:
+            first = self.definition.job(self.batch, self.row.first).ad
+        except DescriptionError:  # it was checked as batch 1; each job is held at its claim
+            first = self.definition.job(1, self.row.first).ad
         shared = {name: text for name, text in first.items() if name.lower() not in self._varying}
         status = ads.status(models.State.IDLE, self.row.rest_changed)
         texts = ads.overlaid(

@@ -53,6 +53,8 @@ def for_unmet(
     largest = max(survey.has(kind.slots[0], name) for kind in kinds)
     wish = survey.shape.require_gpus if name == "gpus" else None
     wanted = _quantity(name, amounts(request)[name]) + (f" with {wish}" if wish else "")
+    if not survey.names_amounts and name in ("cpus", "memory", "disk"):
+        wanted = "that many cores" if name == "cpus" else f"that much {name}"
     if not largest:
         return Advice(f"No machine{scope} has {wanted}.")
     divided = any(len(slot.machine.slots) > 1 for slot in slots)

@@ -25,7 +25,7 @@ from .why import Why
 _OWNER_SIGNS = {"keyboardidle", "consoleidle"}
 _LOAD_SIGNS = {"loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "foreignloadavg"}
 _MAX_LANES_LOOKED_AT = 200
-_MAX_IN_FULL = 200
+_MAX_IN_FULL = 100
 # Of the machines' answers, the one nearest to a start is the job's.
 _NEAREST_FIRST = (
     *(Reason.STARTING, Reason.THROTTLED, Reason.OTHERS_AHEAD, Reason.BUSY, Reason.OWNER_ACTIVE),
@@ -79,9 +79,11 @@ class Explainer:
     def why(self, waiter: Waiter, request: Request) -> Why:
         shape = waiter.terms.shape
         key: object = (waiter, request)
-        # Thousands of sizes that fit the same machines wait for the same reason.
-        if len(self._answers) > _MAX_IN_FULL and (kinds := self.fitting(shape, request)):
-            key = (waiter, *map(id, kinds))
+        if len(self._answers) > _MAX_IN_FULL and key not in self._answers:
+            # Thousands of sizes that fit the same machines wait for the same reason.
+            survey = self.survey(shape)
+            survey.names_amounts = False
+            key = (waiter, survey.size_class(request))
         if key not in self._answers:
             self._answers[key] = self.hopeless(shape, request) or self._for_now(waiter, request)
         return self._answers[key]

@@ -38,8 +38,9 @@ def universe(shape: Shape, slot: Slot, now: float, empty: bool) -> Reason | None
 
 
 def requirements(shape: Shape, slot: Slot, now: float, empty: bool) -> Reason | None:
-    for _, _, part in shape.clauses:
+    for index, part in enumerate(parts := shape.parts):
         if not (met := answer(part, shape, slot, now, empty)):
+            parts.insert(0, parts.pop(index))  # it will likely refuse the next slot too
             return Reason.THROTTLED if met is None else Reason.NEVER_FITS
     return None
 

@@ -144,8 +144,10 @@ class _Pass:
 
     def _try(self, lane: Lane, slot: Slot) -> bool:
         shape = lane.waiter.terms.shape
-        found = self._within(lane, slot) if slot.has_room else None
-        if found is None or objection(shape, slot, self.now) or not self._takes_more(lane, slot):
+        if not slot.has_room or objection(shape, slot, self.now):
+            return False
+        found = self._within(lane, slot)
+        if found is None or not self._takes_more(lane, slot):
             return False
         run, request = found
         for other in self.passed if run is lane.head else (*self.passed, lane):

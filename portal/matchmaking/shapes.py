@@ -77,6 +77,11 @@ class Shape:
         ]
 
     @cached_property
+    def parts(self) -> list[Part]:
+        """Those of its clauses, in the order in which to try them."""
+        return [part for _, _, part in self.clauses]
+
+    @cached_property
     def rank(self) -> Part:
         return _part(_RANK, self.ad, self._machines_read)
 

@@ -1,5 +1,6 @@
 """Sorts a pool's slots by what keeps a shape off each, clause by clause."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -57,6 +58,13 @@ class Survey:
         self.complete = shape.effort.refusals == refusals
         self.kinds = list(kinds.values())
         self.total = len(machines_of(self.kinds))
+        self.names_amounts = True  # or else its words must hold for a whole `size_class`
+        totals = (kind.slots[0].total.basics for kind in self.kinds)
+        self._sizes = [sorted(set(each)) for each in zip(*totals, strict=True)]
+
+    def size_class(self, request: Request) -> object:
+        """Equal for requests that the same slots could hold."""
+        return *map(bisect_left, self._sizes, request.basics), request.extras, request.flexible
 
     def demands(self, request: Request) -> list[Demand]:
         sizes = [] if request.flexible else list(_size_demands(request).values())

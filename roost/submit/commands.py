@@ -93,7 +93,8 @@ _HONOURED = (
 
     _read("should_transfer_files", "YES, IF_NEEDED, or NO to run in place on a shared disk.",
           "ShouldTransferFiles"),
-    _read("when_to_transfer_output", "ON_EXIT, ON_EXIT_OR_EVICT or ON_SUCCESS.",
+    _read("when_to_transfer_output", "ON_EXIT or ON_EXIT_OR_EVICT. ON_SUCCESS acts as ON_EXIT: "
+          "a failed job's outputs come back too, and a missing one does not hold it.",
           "WhenToTransferOutput"),
     _read("transfer_executable", "false if the program is already on the machine.",
           "TransferExecutable"),
@@ -137,8 +138,8 @@ _HONOURED = (
     _own("rerun", "Rerun", to.rerun, "never: a job that may have started is held, not run again."),
 
     _sets("max_idle", "JobMaterializeMaxIdle", to.positive_integer,
-          "How many jobs wait for a machine at once.", "materialize_max_idle"),
-    _read("max_materialize", "How many jobs wait or run at once."),
+          "No further job starts while this many are held.", "materialize_max_idle"),
+    _read("max_materialize", "How many jobs run or are held at once."),
     _own("max_running", "MaxRunningJobs", to.positive_integer, "How many jobs run at once."),
     Command("notification", "honoured", "One mail for the batch: when it ends (Complete, Always), "
             "ends badly (Error) or starts (Start).", attribute="Notification",

@@ -35,8 +35,8 @@ class Simulation:
         self.agents = {}
         self.restart()
 
-    def restart(self):
-        self.dispatcher = Dispatcher(Clock(self.now, self.wall), LEASE)
+    def restart(self, lease=LEASE):
+        self.dispatcher = Dispatcher(Clock(self.now, self.wall), lease)
         self.agents.clear()
 
     def cycle(self, *events):

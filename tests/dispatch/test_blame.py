@@ -56,6 +56,17 @@ def test_a_batch_that_fails_everywhere_blames_no_machine(sim, three):
     assert (counts(batch), Bar.objects.count(), Attempt.objects.count()) == ({"failed": 40}, 0, 40)
 
 
+def test_a_mended_batch_does_not_turn_its_earlier_failures_against_a_machine(sim, three):
+    batch = sim.submit("queue 40")
+    while any(machine.claims for machine in three):
+        for machine in (each for each in three if each.claims):
+            machine.end(exit_code=1)
+    sim.do(actions.rerun, sim.user, batch)
+    while three[1].claims:
+        three[1].end()
+    assert not Bar.objects.exists()
+
+
 def test_bad_rows_that_one_machine_happens_to_get_are_the_jobs_fault(sim, three):
     batch = sim.submit("queue 40")
     bad_rows = {0, 1, 6, 7, 8}

@@ -101,6 +101,24 @@ def test_a_restarted_portal_carries_on_with_the_same_attempts_and_a_fresh_lease(
     assert sorted(claim.slot_name for claim in machine.claims) == ["slot1_1", "slot1_2"]
 
 
+def test_a_short_lease_still_gives_agents_time_to_find_a_restarted_portal(sim):
+    sim.machine()
+    batch = sim.submit()
+    sim.restart(lease=4)
+    sim.wait(30, step=5)
+    assert counts(batch) == {"running": 1}
+    sim.wait(10, step=5)
+    assert counts(batch) == {"idle": 1}
+
+
+def test_a_description_that_fails_only_under_its_batchs_number_stops_nothing_else(sim):
+    machine = sim.machine()
+    sim.do(actions.remove, sim.user, sim.submit("hold = true\nqueue"))
+    broken = sim.submit("arguments = $CHOICE(Cluster, a, b)\nqueue 2")
+    sound = sim.submit()
+    assert (counts(broken), machine.jobs) == ({"held": 2}, [(sound.pk, 0)])
+
+
 def test_a_machine_revoked_while_the_portal_was_down_loses_its_jobs(sim):
     machine = sim.machine()
     batch = sim.submit()

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from portal.accounts.models import User
+from portal.dispatch import questions
 from portal.jobs import actions, submission
 from portal.matchmaking import effort
 from roost.reasons import Reason
@@ -64,6 +65,15 @@ def test_a_busy_pool_says_what_a_smaller_request_would_gain(sim):
     assert why.code == "machines_busy"
     assert why.message.endswith("At 15 GB, 12 more machines would fit.")
     assert why.fixes[0].settings == {"request_memory": "15360MB"}
+
+
+def test_thousands_of_sizes_share_a_few_true_answers(sim):
+    sim.machine(memory=1500)
+    batch = sim.submit("m = 1 + $(Process)\nrequest_memory = $INT(m)\nqueue 2000")
+    answers = questions.explain_jobs(sim.dispatcher.state, batch.pk, range(1, 2000))
+    assert [why.code for why in answers.values()] == ["machines_busy"] * 1499 + ["never_fits"] * 500
+    assert answers[1999].message == "No machine has that much memory; the largest has 1.4 GB."
+    assert len(set(map(id, answers.values()))) < 200
 
 
 def test_others_ahead_are_named(sim, bob):
