@@ -228,7 +228,8 @@ class Launcher:
         LIBC.setrlimit64(RLIMIT_LOCKS, Limit(key, -1))
         if order["plain"]:
             # posix_spawn does not tell which step failed; the long way round will.
-            with contextlib.suppress(OSError, ValueError):
+            # A Python built for an old glibc, as the bundle's is, lacks its setsid.
+            with contextlib.suppress(OSError, ValueError, NotImplementedError):
                 pid = spawn_plain(order)
         try:
             pid = pid or os.fork() or become_job(order, self.failures_out)
