@@ -20,6 +20,7 @@ from portal.jobs import mirror
 from portal.jobs.models import Batch
 from portal.notices.models import Delivery
 from portal.pool.queries import machine_rows
+from portal.storage.store import incoming
 
 _OPEN_STATES = ("idle", "running", "held")
 
@@ -37,8 +38,7 @@ class _Pool(Collector):
         yield _gauge(
             "mirror_failing", "1 if results cannot be mirrored.", bool(mirror.health.problem)
         )
-        folder = settings.ROOST_BLOBS if settings.ROOST_BLOBS.exists() else settings.ROOST_DATA
-        yield _gauge("storage_free_bytes", "Room for results.", shutil.disk_usage(folder).free)
+        yield _gauge("storage_free_bytes", "Room for results.", shutil.disk_usage(incoming()).free)
 
     def _jobs(self) -> Iterator[GaugeMetricFamily]:
         jobs = GaugeMetricFamily("roost_jobs", "Unfinished jobs.", labels=["owner", "state"])

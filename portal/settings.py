@@ -53,8 +53,10 @@ INSTALLED_APPS = [
     "portal.storage",
     "portal.pool",
     "portal.jobs",
+    "portal.recipes",
     "portal.pages",
     "portal.notices",
+    "portal.overview",
     "portal.installers",
 ]
 

@@ -27,6 +27,7 @@ class OpenBatch:
         self.scanned = 0  # the idle jobs below this proc are in lanes
         self.lives = 0
         self.max_failures = 0
+        self.submitted = 0.0
         self.barred: set[int] = set()
         self.judged_version = 0  # failures before that fix say nothing of a machine
 
@@ -78,7 +79,7 @@ class Backlog:
         steps = row.steps.defer("definition").order_by("first")
         batch.steps = [OpenStep(step, identity, self.pool.machines_read) for step in steps]
         batch.revision, batch.scanned = row.revision, 0
-        batch.max_failures = row.max_failures
+        batch.max_failures, batch.submitted = row.max_failures, row.created.timestamp()
         batch.queued.trial_jobs = row.trial_jobs if row.trial == models.Trial.RUNNING else 0
         batch.queued.held_after_running = 0
         if row.held:

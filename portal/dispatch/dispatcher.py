@@ -82,6 +82,7 @@ class Dispatcher:
     def close(self, clock: Clock) -> None:
         with write():
             self.state.roster.save_usage(clock)
+            self.state.tallies.write()
             Machine.objects.filter(connected=True).update(connected=False, last_seen=timezone.now())
 
     def _follow(self, changes: list[Change], sweeps: bool, endings: Endings) -> None:
@@ -167,6 +168,7 @@ class Dispatcher:
         """Once a second, after a pass."""
         state, pool = self.state, self.state.pool
         self._tick_at = state.clock.now + min(1, self.heartbeat_seconds)
+        state.tallies.write()
         evicted = set(choose_evictions(pool, state.clock))
         for live in state.lives.values() if evicted else ():
             if live.hold in evicted:

@@ -10,6 +10,7 @@ from msgspec import structs
 from portal.jobs import ads, moves, sql
 from portal.jobs.models import LOST, job_id
 from portal.jobs.moves import Cause, Move
+from portal.overview import tallies
 from roost.classad import Ad
 from roost.protocol import Ended, Outcome, Usage
 from roost.reasons import Reason
@@ -55,8 +56,12 @@ class Endings:
                 f"It named results that it had not sent, or outside its sandbox: {refused[:5]}"
             )
             ended = structs.replace(ended, outcome=Outcome.OUTPUT_FAILED, message=message)
-        if decides and ended.outcome == Outcome.EXITED:
-            succeeded = ended.exit_code == live.options.success_code and not ended.missing
+        exited = ended.outcome == Outcome.EXITED
+        succeeded = exited and ended.exit_code == live.options.success_code and not ended.missing
+        waste = tallies.CUT_OFF if ended.outcome == Outcome.EVICTED else tallies.FAILED
+        use = tallies.STOPPED if not decides else tallies.USEFUL if succeeded else waste
+        self._tally(live, use, ended.usage)
+        if decides and exited:
             decision = self._after_exit(live, ended, succeeded)
             self._decide(live, self._blame.weigh(live, decision, succeeded))
         elif decides:
@@ -75,6 +80,12 @@ class Endings:
             ad = Ad.from_text(live.ad(ads.ending(ended.exit_code, ended.signal), used, completions))
         quoted = "" if succeeded else stderr_end(live.agent.machine.id, live.job, ended)
         return policy.after_exit(options, ended, ad, quoted)
+
+    def _tally(self, live: Live, what: str, usage: Usage | None) -> None:
+        counts, batch, seconds = self.state.tallies, live.batch, usage.run_seconds if usage else 0
+        counts.ended(batch.owner_id, self.state.clock.wall, what, live.hold.size.cpus, seconds)
+        if live.number == 1:
+            counts.started(batch.owner_id, live.claimed_wall, live.claimed_wall - batch.submitted)
 
     def _given_back(self, live: Live) -> None:
         if live.hold.ahead:
@@ -102,6 +113,7 @@ class Endings:
             log.warning("Attempts lost: %d. %s", len(lives), message, extra=facts)
         for live in lives:
             if self._close(live):
+                self._tally(live, tallies.CUT_OFF, live.usage)
                 self._lost.append((now, LOST, message, live.id))
                 self._decide(live, policy.cut_off(live.options, Cause(Reason.LOST, message)))
 

@@ -9,6 +9,7 @@ from portal.matchmaking.filters import machine_rank
 from portal.matchmaking.machines import Hold
 from portal.matchmaking.pool import Clock, Pool
 from portal.matchmaking.sizes import Request
+from portal.overview.tallies import Tallies
 from roost import protocol
 from roost.submit.staging import StagingError
 
@@ -26,6 +27,7 @@ class State:
         self.backlog = Backlog(self.pool, self.roster)
         self.lives: dict[str, Live] = {}
         self.watched: dict[str, Live] = {}  # those with a policy that time can trip
+        self.tallies = Tallies()
         self.begin(clock)
 
     def begin(self, clock: Clock) -> None:
