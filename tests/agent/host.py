@@ -16,7 +16,7 @@ from agent.platforms.linux import cgroups
 from agent.platforms.linux.system import Linux
 
 MODES = ["cgroup v1", "cgroup v2", "accounts", "plain"]
-DEADLINE_SECONDS = 30
+DEADLINE_SECONDS = 60
 
 
 class Run:

@@ -18,6 +18,12 @@ SIZE = "NUM_CPUS = 4\nMEMORY = 4096\nDISK = 10GB\nCONTAINER_RUNTIMES =\n"
 PLAIN = "SWITCH_ACCOUNTS = false\nUSE_CGROUPS = false\n"
 MODES = {"plain": PLAIN, "accounts": "USE_CGROUPS = false\n", "confined": ""}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to switch accounts")
+# Orphans in sessions of their own: one that ignores signals, one without the job's environment.
+ESCAPEES = """
+(setsid sh -c 'trap "" TERM; exec sleep 600' & echo $! >>pids)
+(setsid env -i sleep 600 & echo $! >>pids)
+sleep 600 & echo $$ $! $(cat pids)
+"""
 
 
 class Rig:
@@ -28,6 +34,7 @@ class Rig:
         self.execute, self.state = self.root / "execute", self.root / "state"
         self.portal = FakePortal()
         self.agents = []
+        self.python = [sys.executable]
 
     def __enter__(self):
         return self
@@ -44,7 +51,7 @@ class Rig:
     def launch(self, config="", *, name="m", token=TOKEN, state=None, url=None, **variables):
         file = self.root / f"{len(self.agents)}.conf"
         file.write_text(f"{SIZE}EXECUTE = {self.execute}\n{config}")
-        command = [sys.executable, "-m", "agent", "run", "--portal", url or self.portal.url]
+        command = [*self.python, "-m", "agent", "run", "--portal", url or self.portal.url]
         command += ["--name", name, "--state", state or self.state, "--config", file]
         command += ["--token", token] if token else []
         environment = {k: v for k, v in os.environ.items() if not k.startswith("ROOST_")}

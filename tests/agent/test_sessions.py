@@ -41,7 +41,7 @@ def test_a_state_folder_serves_one_agent(rig):
 
 
 def test_a_bad_configuration_is_refused_with_its_place(rig):
-    assert ".conf:5: NUM_CPUS must be a number" in refusal(rig.launch("num_cpus = four"))
+    assert ".conf:6: NUM_CPUS must be a number" in refusal(rig.launch("num_cpus = four"))
 
 
 @needs_root

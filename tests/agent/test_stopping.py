@@ -3,15 +3,9 @@ import signal
 import pytest
 
 from roost.protocol import Advert, Ended, Evict, Outcome, Progress, Reports, Stop
-from tests.agent.rig import MODES, all_gone, needs_root, until
+from tests.agent.rig import ESCAPEES, MODES, all_gone, needs_root, until
 from tests.e2e.processes import is_gone, wait_until
 
-# Orphans in sessions of their own: one that ignores signals, one without the job's environment.
-ESCAPEES = """
-(setsid sh -c 'trap "" TERM; exec sleep 600' & echo $! >>pids)
-(setsid env -i sleep 600 & echo $! >>pids)
-sleep 600 & echo $$ $! $(cat pids)
-"""
 HOG = "import time; data = b'x' * 2**20 * {}; print('full', flush=True); time.sleep({})"
 
 
@@ -104,6 +98,14 @@ def test_a_job_over_its_stated_disk_is_stopped_with_its_peak(machine):
     ended = machine.run("mkdir d; head -c 3000000 /dev/zero >d/f; sleep 600", disk_is_limit=True)
     assert (ended.outcome, "request_disk = " in ended.message) == (Outcome.OVER_DISK, True)
     assert ended.usage.disk_kb > 1024
+
+
+@pytest.mark.parametrize("script", ["head -c 9000 /dev/zero", "head -c 3000000 /dev/zero >f"])
+def test_a_job_that_ends_over_its_stated_disk_is_not_let_off(machine, script):
+    ended = machine.run(script, disk_kb=8, disk_is_limit=True)
+    assert (ended.outcome, "request_disk = " in ended.message) == (Outcome.OVER_DISK, True)
+    assert (ended.usage.disk_kb > 8, ended.outputs) == (True, [])
+    assert machine.run(script, disk_kb=8).outcome is Outcome.EXITED
 
 
 def test_sigterm_pauses_the_machine_and_then_evicts_and_reports(rig):

@@ -152,3 +152,15 @@ def test_a_machines_page_offers_each_visitor_only_what_they_may_do(sim, visit, a
     visit(f"{address}act/", {"action": "explode"}, 400)
     visit(f"{address}act/", {"action": "drain"}, user=alice)
     assert "It is drained" in visit(address)
+
+
+def test_a_machines_page_says_how_its_jobs_are_contained(sim, visit):
+    strong = {"JobContainment": '"cgroup v2"', "JobAccounts": "true", "JobMemoryLimits": '"kernel"'}
+    weak = {"JobContainment": '"process tree"', "JobMemoryLimits": '"checks"'}
+    for name, ad, runtimes, texts in (
+        ("a", strong, '"podman"', ("cgroup v2, an account for each job", "the kernel", "Podman")),
+        ("b", weak, '""', ("process tree, no separate accounts", "checks", "No runtime")),
+    ):
+        machine = sim.machine(name, ad=ad | {"ContainerRuntimes": runtimes})
+        page = visit(f"/machines/{machine.row.pk}/")
+        assert [text for text in texts if text not in page] == []

@@ -130,12 +130,18 @@ def test_an_honoured_command_changes_the_job(name):
         "when_to_transfer_output": "ON_SUCCESS", "notification": "Error",
         "transfer_executable": "false", "transfer_input": "false",
         "environment": "A=1", "transfer_output_remaps": "a=b", "concurrency_limits": "db",
+        "container_image": "a.sif", "transfer_container": "false", "docker_pull_policy": "always",
     }  # fmt: skip
     value = values.get(name, "2")
     if name == "getenv":
         assert refusal("getenv = A").code == "needs-command-line"
     else:
-        before, after = (planned(f"request_gpus = 1\n{line}") for line in ("", f"{name} = {value}"))
+        images = {"transfer_container": "container_image = /a.sif"}
+        images |= dict.fromkeys(
+            ("docker_override_entrypoint", "docker_pull_policy"), "docker_image = a"
+        )
+        rest = images.get(name, "request_gpus = 1")
+        before, after = (planned(f"{rest}\n{line}") for line in ("", f"{name} = {value}"))
         assert list(after.jobs(1)) != list(before.jobs(1))
 
 

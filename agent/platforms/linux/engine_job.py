@@ -205,6 +205,7 @@ def _note(image: Image, name: str) -> str:
 
 
 def _read_state(engine: Runtime, image: Image, exit: Exit) -> None:
+    exit.code = None  # the script's own says nothing
     match _note(image, "state").split():
         case [status, *_] if status in NEVER_STARTED:
             why = f"{engine.name} could not start the container. Its reason is in the job's stderr."

@@ -54,7 +54,7 @@ class Runtimes:
         names = [each.name for each in self._working]
         kinds = {kind for each in self._working for kind in each.kinds}
         return {
-            "ContainerRuntimes": ",".join(names),
+            "ContainerRuntimes": ", ".join(names),
             "HasContainer": bool(names),
             "HasDocker": "docker" in names or "podman" in names,
             "HasSingularity": "apptainer" in names,

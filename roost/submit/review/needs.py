@@ -106,8 +106,8 @@ class InputCheck:
             reach.objections |= dict.fromkeys(objections)
         for program in self._programs(job, executable, parcels, options):
             reach.what = program.what if where == ANYWHERE and not options else ""
-            if job.image:  # it brings its own interpreters, and is for Linux
-                program = program._replace(platforms=program.platforms & ON_LINUX, needs="")
+            if job.image:
+                program = self._in_image(program, executable)
             usable = self._usable(job, program, executable, where)
             reach.support |= dict.fromkeys(usable, program.needs)
 
@@ -145,6 +145,13 @@ class InputCheck:
                 "line, or name the program by the absolute path that it has there."
             )
             self._remarks.add("warning", "not-sent", "transfer_executable", executable, message)
+
+    def _in_image(self, program: Program, executable: str) -> Program:
+        """An image is for Linux, and brings its own interpreters."""
+        if program.platforms and program.platforms.isdisjoint(ON_LINUX):
+            message = f'"{executable}" is {program.what}, and a container runs only Linux programs.'
+            self._remarks.add("error", "wrong-os", "executable", executable, message)
+        return program._replace(platforms=program.platforms & ON_LINUX, needs="")
 
     def _identify(self, source: str) -> Program:
         return programs.identify(source, self._uploads.head(source))
