@@ -227,6 +227,7 @@ def _allowance(settings: Settings) -> Allowance:
         cores=cores if cores < hardware.cpus else None,
         memory_mb=memory_mb if 0 < memory_mb < hardware.memory_mb else None,
         low_priority=settings.low_priority,
+        owners_cores=settings.reserved_cpus,
     )
 
 

@@ -33,6 +33,7 @@ class Allowance(Struct, frozen=True):
     cores: int | None = None
     memory_mb: int | None = None
     low_priority: bool = False
+    owners_cores: int = 0  # never among `cores`, however many agents share the host
 
 
 class Senses(Struct, frozen=True):

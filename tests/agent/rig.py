@@ -55,6 +55,7 @@ class Rig:
         command += ["--name", name, "--state", state or self.state, "--config", file]
         command += ["--token", token] if token else []
         environment = {k: v for k, v in os.environ.items() if not k.startswith("ROOST_")}
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start compiles the agent anew
         environment |= {"no_proxy": "127.0.0.1", **variables}
         self.agent = Process(f"agent-{len(self.agents)}", command, environment, self.root)
         self.agents.append(self.agent)

@@ -1,6 +1,7 @@
 import grp
 import os
 import signal
+import uuid
 
 import pytest
 
@@ -110,7 +111,22 @@ def test_a_new_allowance_reaches_the_jobs_that_run(host):
     assert host.run("nice").output == "19\n"
     host.call(host.platform.restrain, Allowance())
     assert set(process.cpu_affinity()) == os.sched_getaffinity(0)
-    assert int(host.run("nice").output) == os.nice(0)
+    assert host.run("nice; nproc").output.split() == [
+        str(os.nice(0)),
+        str(len(process.cpu_affinity())),
+    ]
+
+
+@needs_two_cores
+def test_agents_of_one_host_take_different_cores_but_never_the_owners(monkeypatch):
+    monkeypatch.setattr("agent.platforms.linux.restraint.CLAIMS", uuid.uuid4().hex)
+    all_but_one = len(os.sched_getaffinity(0)) - 1
+    with Host("plain") as one, Host("plain") as other:
+        for owners_cores, different in ((0, 2), (all_but_one, 1)):
+            for host in (one, other):
+                host.call(host.platform.restrain, Allowance(cores=1, owners_cores=owners_cores))
+            runs = [host.run("grep Cpus_allowed: /proc/self/status") for host in (one, other)]
+            assert len({run.output for run in runs}) == different
 
 
 def test_a_job_that_the_jobs_total_kills_is_not_blamed_for_its_own_limit(limiting_host):

@@ -81,7 +81,7 @@ class Job(Container):
     def _order(self, launch: Launch) -> dict[str, Any]:
         cgroups, restraint = self.supervisor.cgroups, self.supervisor.restraint
         own_files = launch.stdin or launch.stdout.as_job or (launch.stderr and launch.stderr.as_job)
-        held = self.uid or restraint.applies or (self.cgroup and self.memory_limit_mb)
+        held = self.uid or restraint.needs_fork or (self.cgroup and self.memory_limit_mb)
         return {
             "argv": launch.argv,
             "environment": launch.environment,

@@ -122,10 +122,7 @@ def redirect(order: "Order", as_job: bool) -> None:
             os.dup2(file, number)
 
 
-def hold_back(order: "Order") -> None:
-    if order["cpus"]:
-        with contextlib.suppress(OSError):  # a core may have gone offline
-            os.sched_setaffinity(0, order["cpus"])
+def give_way(order: "Order") -> None:
     if order["nice"]:
         os.nice(order["nice"])
         # Most desktops share the cores out between sessions first, whatever their processes' nice.
@@ -158,7 +155,7 @@ def become_job(order: "Order", failures: int) -> "NoReturn":
     try:
         os.setsid()
         enter_cgroups(order["cgroups"])
-        hold_back(order)
+        give_way(order)
         if order["overlays"]:
             lay_over(order["overlays"])
         step = "logs"
@@ -196,6 +193,7 @@ class Launcher:
         self.keys: dict[int, int] = {}  # a job's first process -> the agent's name for it
         self.running: dict[int, Order] = {}
         self.own_peak_kb = 0
+        self.cpus: list[int] | None = None
         self.failures: dict[int, tuple[str, int]] = {}
         self.failures_in, self.failures_out = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
         self.wakeups, wake = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
@@ -226,6 +224,10 @@ class Launcher:
     def start(self, key: int, order: "Order") -> None:
         pid = 0
         LIBC.setrlimit64(RLIMIT_LOCKS, Limit(key, -1))
+        if order["cpus"] != self.cpus:  # for the job to inherit
+            self.cpus = order["cpus"]
+            with contextlib.suppress(OSError):  # a core may have gone offline
+                os.sched_setaffinity(0, self.cpus or os.sched_getaffinity(os.getppid()))
         if order["plain"]:
             # posix_spawn does not tell which step failed; the long way round will.
             # A Python built for an old glibc, as the bundle's is, lacks its setsid.

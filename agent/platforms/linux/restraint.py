@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from agent.platforms.linux.cgroups import Cgroups
 from agent.platforms.linux.kernel_files import read, write
 
 LOWEST_PRIORITY = 19
+CLAIMS = "roost-agent-cpu"
 
 
 def _by_core(cpus: Iterable[int]) -> list[int]:
@@ -25,6 +27,17 @@ def _by_core(cpus: Iterable[int]) -> list[int]:
     return sorted(cpus, key=place)
 
 
+def _claim(cpu: int) -> socket.socket | None:
+    """An abstract socket's name is a lock that any account can take, and that no crash leaves."""
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0{CLAIMS}-{cpu}")
+    except OSError:
+        claim.close()
+        return None
+    return claim
+
+
 class Restraint:
     def __init__(self, cgroups: Cgroups | None) -> None:
         self._cgroups = cgroups
@@ -32,17 +45,35 @@ class Restraint:
         self.cpus: list[int] | None = None  # None: all
         self.nice = 0
         self.kept_by_kernel = False
+        self._claims: list[socket.socket] = []
 
     @property
-    def applies(self) -> bool:
-        allowance = self.allowance
-        return bool(self.cpus or self.nice or (self._cgroups and allowance.memory_mb))
+    def needs_fork(self) -> bool:
+        """Whether a job must set itself up: the launcher cannot go with it, even for a moment."""
+        return bool(self.nice or (self._cgroups and (self.cpus or self.allowance.memory_mb)))
+
+    def _choose(self, count: int, candidates: list[int]) -> list[int]:
+        """From the end, and first those that no other agent of this host has taken."""
+        chosen: list[int] = []
+        for cpu in reversed(candidates):
+            if len(chosen) < count and (claim := _claim(cpu)):
+                self._claims.append(claim)
+                chosen.append(cpu)
+        shared = [cpu for cpu in reversed(candidates) if cpu not in chosen]
+        return sorted((chosen + shared)[:count])
+
+    def release(self) -> None:
+        while self._claims:
+            self._claims.pop().close()
 
     def change(self, allowance: Allowance, running: list[int]) -> None:
         every = _by_core(os.sched_getaffinity(0))
         was_confined, self.allowance = self.cpus is not None, allowance
-        cores = allowance.cores
-        self.cpus = every[-max(cores, 1) :] if cores is not None and cores < len(every) else None
+        self.release()
+        self.cpus = None
+        if allowance.cores is not None and allowance.cores < len(every):
+            candidates = every[allowance.owners_cores :] or every[-1:]
+            self.cpus = self._choose(max(allowance.cores, 1), candidates)
         self.nice = LOWEST_PRIORITY if allowance.low_priority else 0
         if self._cgroups:
             needed = replace(allowance, cores=len(self.cpus) if self.cpus else None)

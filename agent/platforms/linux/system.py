@@ -205,6 +205,7 @@ class Linux(Platform):
 
     def close(self) -> None:
         self._sensors.close()
+        self._supervisor.restraint.release()
         self._supervisor.stop_launcher()
         if self._cgroups:
             self._cgroups.close()
