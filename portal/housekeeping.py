@@ -14,6 +14,7 @@ CHORES: dict[str, float] = {
     "portal.notices.delivering.send_mail_due": 2,
     "portal.notices.delivering.post_due": 2,
     "portal.jobs.mirror.mirror_due": 3,
+    "portal.overview.sampling.sample": 30,
 }
 _PAUSE_AFTER_A_FAULT = 30
 stopping = threading.Event()  # a long chore looks at it between pieces of work

@@ -10,7 +10,6 @@ from django.contrib.auth.decorators import login_not_required
 from django.db.models import Count, Min, Sum
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
-from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
@@ -79,7 +78,6 @@ def _may_scrape(request: HttpRequest) -> bool:
 
 
 @login_not_required
-@require_safe
 def metrics(request: HttpRequest) -> HttpResponse:
     if not _may_scrape(request):
         message = "Send ROOST_METRICS_TOKEN, or an admin's token, as a bearer token.\n"

@@ -9,6 +9,8 @@ api: list[URLPattern | URLResolver] = [
     path("", include("portal.accounts.api")),
     path("", include("portal.installers.api")),
     path("", include("portal.jobs.api")),
+    path("", include("portal.failures.api")),
+    path("", include("portal.recipes.api")),
     path("", include("portal.pool.api")),
     path("", include("portal.pool.machines_api")),
     path("", include("portal.pool.configuration_api")),
@@ -26,6 +28,7 @@ urlpatterns = [
     path("", include("portal.installers.urls")),
     path("", include("portal.jobs.urls")),
     path("", include("portal.notices.views")),
+    path("", include("portal.overview.views")),
     path("", include("portal.pool.urls")),
 ]
 

@@ -10,7 +10,19 @@ import click
 import roost
 from roost.client import RoostError
 
-from . import accounts, acting, looking, machines, notices, output, results, sharing, submitting
+from . import (
+    accounts,
+    acting,
+    looking,
+    machines,
+    notices,
+    output,
+    overview,
+    results,
+    sharing,
+    submitting,
+)
+from . import failures, templates
 from .portal_commands import manage, up
 
 REFUSED = 2
@@ -21,11 +33,15 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Submit": [submitting.submit, submitting.check],
     "Watch": [looking.q, looking.why, looking.status, results.wait, results.tail, results.fetch],
     "Change": [acting.hold, acting.release, acting.rm, acting.edit, acting.rerun],
+    "Mend and reuse": [
+        *(failures.failures, failures.fix, failures.reproduce),
+        *(failures.resubmit, templates.template),
+    ],
     "Machines": [
         *(machines.config, machines.machine),
         *(machines.pause, machines.drain, machines.retire, machines.resume),
     ],
-    "Sharing": [sharing.share, sharing.group, sharing.limit],
+    "Sharing": [overview.overview, sharing.share, sharing.group, sharing.limit],
     "Notices": [notices.notices, notices.webhook],
     "Set up": [accounts.login, accounts.logout, up, manage],
 }
@@ -64,7 +80,7 @@ class _Roost(click.Group):
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [(f"{each.name:<7}", each.get_short_help_str(66)) for each in commands]
+                    [(f"{each.name:<9}", each.get_short_help_str(66)) for each in commands]
                 )
 
 

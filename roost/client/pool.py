@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType
 
 from roost import pool_records as records
 from roost.classad import literal
+from roost.overview_records import Overview
 from roost.records import MachineRow
 
 from .connection import Connection
@@ -18,6 +19,10 @@ class PoolClient:
 
     def __init__(self, portal: Connection) -> None:
         self._portal = portal
+
+    def overview(self, hours: int = 24) -> Overview:
+        """For admins."""
+        return self._portal.get("overview/", Overview, hours=hours)
 
     # Machines
 

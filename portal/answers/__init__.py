@@ -1,0 +1,1 @@
+"""What a batch found: its results table, charts, files and logs."""
