@@ -1,7 +1,7 @@
 """When a changed ad is worth sending. Hundreds of machines report to one portal."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from agent.sensing import SENSED
 from roost.classad import Ad, Expr, Value, tree
@@ -14,8 +14,9 @@ AT_THE_DESK_SECONDS = 60
 _TESTS = (*COMPARISONS, "=?=", "=!=")
 
 
-def turning_points(ad: Ad) -> list[Expr]:
-    """The parts of Start and Rank whose answer what is sensed can turn, whatever the job."""
+def turning_points(ad: Ad, probed: Iterable[str] = ()) -> list[Expr]:
+    """The parts of Start and Rank that a sensed or probed value can turn, whatever the job."""
+    changing = SENSED.union(map(str.lower, probed))
     parts = [start] if (start := ad.lookup("start")) else []
     for name in sorted(ad.closure(("start", "rank"))):
         if isinstance(expression := ad.find(name), Expr):
@@ -23,7 +24,7 @@ def turning_points(ad: Ad) -> list[Expr]:
             parts += [
                 Expr(n) for n in nodes if isinstance(n, tree.Chain) and n.operators[0] in _TESTS
             ]
-    return [part for part in parts if not SENSED.isdisjoint(ad.closure(part.references.all))]
+    return [part for part in parts if not changing.isdisjoint(ad.closure(part.references.all))]
 
 
 def _drifted(old: Mapping[str, Value], new: Mapping[str, Value]) -> bool:

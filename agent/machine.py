@@ -77,7 +77,8 @@ class Machine:
         facts = {name: literal(value) for name, value in self._values().items()}
         self._fixed = Ad.from_text(facts | gpus.shared_properties(self._devices(GPUS)))
         self._sensed = Ad(self.sensor.values, self._fixed)
-        owners = settings.policy | settings.attributes | self.probe_values(None)
+        probed = self.probe_values(None)
+        owners = settings.policy | settings.attributes | probed
         self._ad = Ad.from_text(owners, self._sensed)
         totals = Counter({GPUS: 0})
         for slot in settings.slots:
@@ -92,7 +93,7 @@ class Machine:
             own |= self.probe_values(Ad(identity, Ad.from_text(own, self._whole)))
             self._slots[slot.id] = replace(slot, ad=own)
             self._slot_ads[slot.id] = Ad(identity, Ad.from_text(own, self._whole))
-        self._turning = [(ad, adverts.turning_points(ad)) for ad in self._slot_ads.values()]
+        self._turning = [(ad, adverts.turning_points(ad, probed)) for ad in self._slot_ads.values()]
         self._senses_matter = any(points for _, points in self._turning)
         self._texts: dict[tuple[object, ...], str] = {}
 

@@ -113,7 +113,7 @@ class Configuration:
         self.layers = self._good.layers if self._good else []
         self.errors: list[str] = []
         self.layers_refused = False
-        self._stamps: dict[str, Stamp] = {}
+        self._disk = Disk(self._main)
         self._start()
 
     def fit(self, free_disk_bytes: int, gpus: Sequence[Device]) -> None:
@@ -128,15 +128,20 @@ class Configuration:
 
     @property
     def has_files(self) -> bool:
-        return bool(self._stamps)
+        return bool(self._disk.stamps)
 
     def changed_stamps(self) -> dict[str, Stamp] | None:
-        stamps = {path: _stamp(path) for path in self._stamps}
-        return stamps if stamps != self._stamps else None
+        known = dict(self._disk.stamps)
+        stamps = {path: _stamp(path) for path in known}
+        return stamps if stamps != known else None
+
+    def read_files_again(self) -> None:
+        self._disk = Disk(self._main)
+        self.read(self.revision, self.layers)
 
     def read(self, revision: str, layers: list[Layer]) -> bool:
         """Takes as much of what is new as is good. False if nothing is, old or new."""
-        disk, wanted = Disk(self._main), Copy(self._main, revision, layers)
+        disk, wanted = self._disk, Copy(self._main, revision, layers)
         good = self._good or Copy(self._main)
         choices: list[tuple[Copy, Disk | Copy]] = [(wanted, disk), (good, disk)]
         choices += [(wanted, good), (good, good)] if self._good else []
@@ -150,11 +155,17 @@ class Configuration:
                 continue
             source = files.copy if isinstance(files, Disk) else files
             self._keep(
-                Copy(self._main, portal.revision, portal.layers, source.texts, source.folders)
+                Copy(
+                    self._main,
+                    portal.revision,
+                    portal.layers,
+                    dict(source.texts),
+                    dict(source.folders),
+                )
             )
             found = True
             break
-        self.revision, self.layers, self._stamps = revision, layers, disk.stamps
+        self.revision, self.layers = revision, layers
         self.layers_refused = not found or portal.layers != layers
         self.errors = list(dict.fromkeys(errors))
         return found

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from agent import events as e
 from agent import policy, slot_ads
@@ -57,6 +58,7 @@ class Steward:
         self._pacer = Pacer(time.monotonic())
         self._orders = Configure(revision=configuration.revision, layers=configuration.layers)
         self._ordered, self._nudged = asyncio.Event(), asyncio.Event()
+        self._reading = asyncio.Lock()
         self._allowance: Allowance | None = None
         self._owner_paused = self._stale = False
 
@@ -64,7 +66,8 @@ class Steward:
         self._apply()
         await self._lookout.first_answers()
         self._republish()
-        self._site.spawn(self._follow_configuration())
+        self._site.spawn(self._follow_portal())
+        self._site.spawn(self._follow_files())
         self._site.spawn(self._poll())
 
     def advert(self) -> Advert:
@@ -96,21 +99,27 @@ class Steward:
         self._pacer.owed = True
         self._advertise_if_due()
 
-    async def _follow_configuration(self) -> None:
+    async def _follow_portal(self) -> None:
         configuration = self._configuration
+        while await self._ordered.wait():
+            self._ordered.clear()
+            wanted = self._orders.revision, self._orders.layers
+            if wanted != (configuration.revision, configuration.layers):
+                await self._reconfigure(partial(configuration.read, *wanted))
+
+    async def _follow_files(self) -> None:
         while True:
-            await _wait(self._ordered, FILE_SECONDS)
-            orders = self._orders
-            news = (orders.revision, orders.layers) != (
-                configuration.revision,
-                configuration.layers,
-            )
-            if await self._files_changed() or news:
-                await in_thread(configuration.read, orders.revision, orders.layers)
-                self._apply()
-                self._readvertise()
+            await asyncio.sleep(FILE_SECONDS)
+            if await self._files_changed():
+                await self._reconfigure(self._configuration.read_files_again)
             if self._machine.probed_with != self._machine.settings.python:
                 await self._find_python()
+
+    async def _reconfigure(self, read: Callable[[], object]) -> None:
+        async with self._reading:
+            await in_thread(read)
+            self._apply()
+        self._readvertise()
 
     async def _files_changed(self) -> bool:
         if not self._configuration.has_files:

@@ -112,12 +112,14 @@ class ConfigReader(Reader):
 
     def _read_folder(self, folder: str, main: str) -> None:
         try:
-            names = self._files.names(folder) or []
+            names = self._files.names(folder)
         except Withheld as reason:
             self.warn("withheld", str(reason))
             return
+        if names is None:
+            self.warn("missing-folder", f"The folder {shown(folder)} does not exist.")
         self._outranking = main
-        for name in sorted(names):
+        for name in sorted(names or ()):
             path = os.path.join(folder, name)
             if not _NOT_CONFIGURATION.fullmatch(name) and (text := self.file_text(path)):
                 self.read(text, path)

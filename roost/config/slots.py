@@ -16,7 +16,8 @@ MAX_SLOTS = 1024
 _TYPE = re.compile(r"(?:NUM_SLOTS_TYPE|SLOT_TYPE)_([1-9]\d{0,3})", re.I)
 _FRACTION = re.compile(r"(\d{1,9}(?:\.\d{1,20})?)\s*(?:%|/\s*([1-9]\d{0,8}))")
 _BETWEEN_SHARES = re.compile(r"[,\n](?![^(]*\))|(?<=[\w%])\s+(?=[A-Za-z]\w*\s*=(?![=?!]))")
-_SPELLINGS = {"c": "cpus", "m": "memory", "r": "memory", "d": "disk", "s": "swap", "v": "swap"}
+_SPELLINGS = {"cpus": "cpus", "cores": "cpus", "memory": "memory", "ram": "memory", "disk": "disk"}
+_SPELLINGS |= {"swap": "swap", "virtualmemory": "swap"}
 _UNITS = {"memory": MB, "disk": KB}
 _WORDS = {"cpus": "cores", "memory": "MB of memory", "disk": "KB of disk"}
 
@@ -84,6 +85,7 @@ def _read_types(table: Table, totals: dict[str, int], known: bool) -> list[SlotT
             types.append(kind)
         elif not table.has(counter) and table.has(shares):
             table.warn(shares, f'makes no slot. Add "{counter} = 1".')
+    table.text("NUM_SLOTS")  # older files state it beside the types
     types = types or [_without_types(table, totals["cpus"])]
     if sum(kind.count for kind in types) > MAX_SLOTS:
         table.refuse(types[-1].setting, f"makes too many slots. The most is {MAX_SLOTS}.")
@@ -103,9 +105,12 @@ def _read_share(
 ) -> None:
     text, _, wish = text.partition(":")
     word, _, value = (part.strip().lower() for part in text.rpartition("="))
-    name = word if word in totals or word == "gpus" else _SPELLINGS.get(word[:1], word)
+    meant = (name for spelling, name in _SPELLINGS.items() if spelling.startswith(word))
+    name = word if word in totals else next(meant, word)
     share: Share = None
-    if match := _FRACTION.fullmatch(value):
+    match = _FRACTION.fullmatch(value)
+    # "$(MEMORY) / 2" is a sum, and no fraction.
+    if match and not (word and match[2] and Fraction(match[1]) > int(match[2])):
         share = Fraction(match[1]) / int(match[2] or 100)
     elif word and (number := amount(value, _UNITS.get(name))) is not None:
         share = int(number)
@@ -128,7 +133,7 @@ def _read_share(
 
 def _divide(table: Table, kinds: list[SlotType], name: str, total: int, known: bool) -> list[int]:
     shares = [kind.shares.get(name, kind.otherwise) for kind in kinds]
-    least = int(name in ("cpus", "memory"))
+    least = min(total, int(name in ("cpus", "memory")))
     amounts = [
         max(int(share * total if isinstance(share, Fraction) else share or 0), least)
         for share in shares

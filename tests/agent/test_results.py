@@ -138,4 +138,4 @@ def test_a_job_that_is_asked_to_leave_can_save_its_work(machine):
     claim = machine.begin(script, checkpointing=Checkpointing(on_evict=True))
     machine.portal.tell(Stop(attempts=[claim.attempt]))
     assert machine.end_of(claim).outputs == []
-    assert checkpoints(machine, claim) == {1: {"state": b"saved\n"}}
+    assert checkpoints(machine, claim) == {1: {"state": b"saved\n", "_condor_stdout": b"ready\n"}}

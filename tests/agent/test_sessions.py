@@ -90,7 +90,8 @@ def test_the_advert_describes_the_machine(rig):
     ad = rig.advert.ad
     assert (ad["OpSys"], ad["TotalCpus"], ad["HasPython"]) == ('"LINUX"', "4.0", "true")
     assert (ad["Site"], ad["FileSystemDomain"], ad["Start"]) == ('"lab"', '"nfs"', "Cpus > 1")
-    assert rig.advert.slots == [p.Slot(id=1, cpus=4, memory_mb=4096, disk_kb=10 * 2**20)]
+    [slot] = rig.advert.slots
+    assert (slot.cpus, slot.memory_mb, slot.disk_kb, slot.static) == (4, 4096, 10 * 2**20, False)
     assert not rig.advert.runs_anyone
     rig.portal.tell(p.Configure(revision="7"))
     rig.wait(lambda: rig.advert.revision == "7")
