@@ -80,7 +80,7 @@ class Enrolled(Message):
 class Checked(Message):
     """What an Enrol would meet with. Sent to CHECK_PATH, it changes nothing."""
 
-    state: Literal["enrolled", "admissible", "needs_approval"]
+    state: Literal["enrolled", "departed", "admissible", "needs_approval"]
     name: str
 
 
@@ -370,14 +370,19 @@ class Layer(Message):
     text: str
 
 
-class Upgrade(Message):
-    """Fetch this installer, drain, and run it. An older agent tries each id once."""
-
-    id: str
-    version: str
+class Download(Message):
     path: str  # on the portal
     sha256: Sha256
     size: Count
+
+
+class Upgrade(Message):
+    """Try the bundle, drain, and run the installer. An older agent follows each id once."""
+
+    id: str
+    version: str
+    bundle: Download  # the installer's files as a .zip or .tar.gz, which may be the installer
+    installer: Download
 
 
 class Configure(Tagged):

@@ -43,6 +43,7 @@ def run(*command: str | Path, what: str) -> None:
 class System(ABC):
     state: Path
     config: Path
+    bundle: str  # its kind
     upgrade_log: str  # a sentence that says where to look
 
     @abstractmethod
@@ -58,8 +59,8 @@ class System(ABC):
         """None while it runs."""
 
     @abstractmethod
-    def unpack(self, package: Path, folder: Path) -> Path:
-        """Lays an installer's files out without installing them, and returns its Python."""
+    def unpack(self, bundle: Path, folder: Path) -> Path:
+        """Returns the bundle's Python."""
 
     @abstractmethod
     def upgrade(self, package: Path, unpacked: Path) -> None:

@@ -18,6 +18,7 @@ _LINKS = Path("/usr/local/bin")
 class Linux(System):
     state = Path("/var/lib/roost-agent")
     config = Path("/etc/roost-agent/agent.conf")
+    bundle = "tar.gz"
     upgrade_log = "See `journalctl -u roost-agent-upgrade`."
 
     def make_folders(self) -> None:
@@ -36,11 +37,8 @@ class Linux(System):
         command = ["journalctl", "--identifier=roost-agent", "--lines=1", "--output=cat"]
         return subprocess.run(command, capture_output=True, errors="replace").stdout.strip()
 
-    def unpack(self, package: Path, folder: Path) -> Path:
-        if package.suffix == ".deb":
-            run("dpkg-deb", "--extract", package, folder, what="unpack the installer")
-            return folder / HOME.relative_to("/") / "runtime/bin/python3"
-        run("tar", "-xzf", package, "-C", folder, what="unpack the installer")
+    def unpack(self, bundle: Path, folder: Path) -> Path:
+        run("tar", "-xzf", bundle, "-C", folder, what="unpack the new agent")
         return folder / HOME.name / "runtime/bin/python3"
 
     def upgrade(self, package: Path, unpacked: Path) -> None:

@@ -4,7 +4,6 @@ Its arguments, a version and a settings file, are a promise to every earlier rel
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 from agent import cli, platforms, startup  # noqa: F401 (that they load is part of the trial)
@@ -16,8 +15,7 @@ from roost import __version__
 def check(version: str, config: Path) -> None:
     if version != __version__:
         raise AgentError(f"The installer holds version {__version__}, and not {version}.")
-    with tempfile.TemporaryDirectory() as folder:
-        Configuration(config, "trial", platforms.native().describe(), Path(folder, "kept"))
+    Configuration(config, "trial", platforms.native().describe())
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from agent.route import TIMEOUT_SECONDS, root_cause
 from agent.threads import in_thread
 from roost import __version__
 from roost.addresses import is_loopback
-from roost.protocol import Upgradability, Upgrade
+from roost.protocol import Download, Upgradability, Upgrade
 from roost.versions import release
 
 log = logging.getLogger(__name__)
@@ -100,10 +100,12 @@ class Upgrader:
     async def _upgrade(self, order: Upgrade) -> None:
         system = installation.native()
         package, unpacked = self._folder / f"roost.{self._installer}", self._folder / "trial"
-        if not await self._fetch(order, package):
-            return
+        bundle = self._folder / f"roost.{system.bundle}"
+        for target, wanted in {bundle: order.bundle, package: order.installer}.items():
+            if not await self._fetch(order, wanted, target):
+                return
         unpacked.mkdir(exist_ok=True)
-        python = await in_thread(system.unpack, package, unpacked)
+        python = await in_thread(system.unpack, bundle, unpacked)
         trial = (python, "-I", "-B", "-m", "agent.installation.trial", order.version, system.config)
         await in_thread(lambda: base.run(*trial, what="start the new agent"))
         self._host.pause("upgrade", f"It is draining, to be upgraded to {order.version}.")
@@ -122,24 +124,24 @@ class Upgrader:
         await in_thread(system.upgrade, package, unpacked)
         raise AgentError(undone)
 
-    async def _fetch(self, order: Upgrade, package: Path) -> bool:
+    async def _fetch(self, order: Upgrade, wanted: Download, target: Path) -> bool:
         waits = pauses()
         while self._stands(order):
             try:
-                await in_thread(self._download, order, package)
+                await in_thread(self._download, wanted, target)
                 return self._stands(order)
             except requests.RequestException as error:
                 log.warning("The installer will be fetched again: %s.", root_cause(error))
             await asyncio.sleep(next(waits))
         return False
 
-    def _download(self, order: Upgrade, package: Path) -> None:
-        url, digest = f"{self._portal.url}/{order.path.lstrip('/')}", hashlib.sha256()
-        package.parent.mkdir(exist_ok=True)
+    def _download(self, wanted: Download, target: Path) -> None:
+        url, digest = f"{self._portal.url}/{wanted.path.lstrip('/')}", hashlib.sha256()
+        target.parent.mkdir(exist_ok=True)
         with (
             self._portal.session() as session,
             session.get(url, stream=True, timeout=TIMEOUT_SECONDS, allow_redirects=False) as answer,
-            package.open("wb") as file,
+            target.open("wb") as file,
         ):
             if answer.status_code >= 500 or answer.status_code == 429:
                 answer.raise_for_status()
@@ -150,7 +152,7 @@ class Upgrader:
             for chunk in answer.iter_content(_CHUNK_BYTES):
                 digest.update(chunk)
                 file.write(chunk)
-                if file.tell() > order.size:
+                if file.tell() > wanted.size:
                     break
-        if digest.hexdigest() != order.sha256:
+        if digest.hexdigest() != wanted.sha256:
             raise AgentError(f"{url} does not have the SHA-256 that the order names.")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent.errors import AgentError
 from agent.installation import windows_calls as calls
-from agent.installation.base import ROOT, System
+from agent.installation.base import ROOT, System, run
 from agent.platforms.windows import places, security
 
 assert sys.platform == "win32"
@@ -21,6 +21,7 @@ _STRAGGLER_SECONDS = 15
 
 class Windows(System):
     state, config = places.STATE, places.CONFIG
+    bundle = "zip"
     upgrade_log = f"See {_UPGRADE_LOG}."
 
     def make_folders(self) -> None:
@@ -41,22 +42,19 @@ class Windows(System):
         with calls.Service(SERVICE) as service:
             return f"See {places.LOG}." if service.is_stopped() else None
 
-    def unpack(self, package: Path, folder: Path) -> Path:
-        _msiexec(f'/a "{package}" TARGETDIR="{folder}"', "unpack")
+    def unpack(self, bundle: Path, folder: Path) -> Path:
+        run(
+            sys.executable, "-I", "-m", "zipfile", "-e", bundle, folder, what="unpack the new agent"
+        )
         return folder / "Roost" / "runtime" / "python.exe"
 
     def upgrade(self, package: Path, unpacked: Path) -> None:
-        _msiexec(f'/i "{package}"', "run")
-
-
-def _msiexec(arguments: str, verb: str) -> None:
-    """One line of text, since msiexec reads only NAME="value" and not "NAME=value"."""
-    line = f'"{_MSIEXEC}" {arguments} /qn /norestart /l* "{_UPGRADE_LOG}"'
-    code = subprocess.run(line, cwd=DATA, creationflags=subprocess.DETACHED_PROCESS).returncode
-    if code not in _SUCCESS:
-        raise AgentError(
-            f"Could not {verb} the installer (msiexec's error {code}). {Windows.upgrade_log}"
-        )
+        command = [_MSIEXEC, "/i", package, "/qn", "/norestart", "/l*", _UPGRADE_LOG]
+        done = subprocess.run(command, cwd=DATA, creationflags=subprocess.DETACHED_PROCESS)
+        if done.returncode not in _SUCCESS:
+            raise AgentError(
+                f"Could not run the installer (error {done.returncode}). {self.upgrade_log}"
+            )
 
 
 def end_processes() -> None:

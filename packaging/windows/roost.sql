@@ -1,6 +1,5 @@
 -- What wixl 0.101 cannot express, or gets wrong. msibuild runs each statement.
 UPDATE Property SET Value='OLDER_FOUND;NEWER_FOUND;PORTAL;TOKEN;NAME;CONFIG;PURGE' WHERE Property='SecureCustomProperties';
-UPDATE Upgrade SET Attributes=768 WHERE ActionProperty='OLDER_FOUND';
 UPDATE Shortcut SET Target='[#Pythonw]', Arguments='-I -B -m agent.platforms.windows.pause' WHERE Shortcut='Pause';
 
 CREATE TABLE Environment (Environment CHAR(72) NOT NULL, Name CHAR(255) NOT NULL LOCALIZABLE, Value CHAR(255) LOCALIZABLE, Component_ CHAR(72) NOT NULL PRIMARY KEY Environment);

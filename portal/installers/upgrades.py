@@ -19,6 +19,7 @@ from roost import protocol
 from roost.versions import release
 
 State = Literal["ready", "ordered", "failed", "blocked"]
+_BUNDLE_OF = {"msi": "zip", "deb": "tar.gz", "tar.gz": "tar.gz"}
 
 
 class Outdated(msgspec.Struct, kw_only=True):
@@ -53,6 +54,10 @@ def _current_installers() -> dict[str, Installer]:
     return {each.kind: each for each in built if not is_outdated(each.version)}
 
 
+def _is_built(kind: str, built: Mapping[str, Installer]) -> bool:
+    return kind in built and _BUNDLE_OF.get(kind) in built
+
+
 def _survey(ids: Collection[int] | None, built: Mapping[str, Installer]) -> Iterator[Outdated]:
     machines = enrolled().exclude(advert="").select_related("upgrade_order").order_by("pk")
     for machine in machines if ids is None else machines.filter(pk__in=ids):
@@ -81,7 +86,7 @@ def _judge(machine: Machine, said: _Said, built: Mapping[str, Installer]) -> tup
         if not machine.connected:
             return "ordered", "It is offline: installing, or yet to get the order."
         return "ordered", said.paused or "It is fetching and trying the new agent."
-    if able.installer not in built:
+    if not _is_built(able.installer, built):
         return "blocked", f"The {able.installer} of {roost.__version__} is not built yet."
     return "ready", ""
 
@@ -90,24 +95,27 @@ def order(machine_id: int | None = None) -> list[Outdated]:
     """Of one machine, or of all that can be upgraded. Returns those that got an order."""
     built = _current_installers()
     found = list(_survey(None if machine_id is None else [machine_id], built))
-    able = [row for row in found if row.state in ("ready", "failed") and row.installer in built]
+    able = [row for row in found if row.state in ("ready", "failed")]
+    able = [row for row in able if _is_built(row.installer, built)]
     if not able:
         raise _nothing_to_order(found, machine_id)
     with write():
         for row in able:
-            installer = built[row.installer]
             message = protocol.Upgrade(
                 id=secrets.token_hex(8),
-                version=installer.version,
-                path=public_path(installer),
-                sha256=installer.sha256,
-                size=installer.size,
+                version=built[row.installer].version,
+                bundle=_download(built[_BUNDLE_OF[row.installer]]),
+                installer=_download(built[row.installer]),
             )
             text = msgspec.json.encode(message).decode()
             UpgradeOrder.objects.update_or_create(machine_id=row.id, defaults={"text": text})
         notify.pool_changed()
         notify.publish("machine", [row.id for row in able])
     return outdated([row.id for row in able])
+
+
+def _download(file: Installer) -> protocol.Download:
+    return protocol.Download(path=public_path(file), sha256=file.sha256, size=file.size)
 
 
 def _nothing_to_order(found: list[Outdated], machine_id: int | None) -> Refusal:

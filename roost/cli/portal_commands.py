@@ -1,9 +1,17 @@
 """The commands that run a portal. They alone import it, and only once they run."""
 
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
+
+
+def _require_portal() -> None:
+    if not find_spec("portal"):
+        message = "This Roost came with the agent, and holds no portal. One from pip does."
+        click.echo(message, err=True)
+        sys.exit(2)
 
 
 @click.command()
@@ -54,6 +62,7 @@ def up(
     key: Path | None,
 ) -> None:
     """Start a portal, and an agent on this machine."""
+    _require_portal()
     from portal.embedded.door import Door
     from portal.embedded.up import run
     from portal.refusals import Refusal
@@ -72,6 +81,7 @@ def up(
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="COMMAND")
 def manage(arguments: tuple[str, ...]) -> None:
     """Administer the portal whose data is on this machine."""
+    _require_portal()
     from portal.manage import run
 
     run(["roost manage", *arguments])

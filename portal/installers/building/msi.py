@@ -32,8 +32,9 @@ def write(tree: Path, version: str, target: Path) -> None:
         (marker := Path(work, "installed-by")).write_text("msi\n")
         ElementTree(_fragment(tree, marker)).write(Path(work, "files.wxs"), "utf-8", True)
         (Path(work) / "tree").symlink_to(tree)  # wixl takes only relative sources
-        numbers = ".".join(map(str, release(version)))
-        command = ["wixl", "--arch", "x64", "-D", f"Version={numbers}", "-D", "Tree=tree"]
+        major, minor, patch = release(version)
+        command = ["wixl", "--arch", "x64", "-D", f"Version={major}.{minor}.{patch}"]
+        command += ["-D", f"Next={major}.{minor}.{patch + 1}", "-D", "Tree=tree"]
         _run(*command, "-o", target, PACKAGING / "windows" / "roost.wxs", "files.wxs", cwd=work)
     statements = re.findall(r"^([A-Z].*);$", (PACKAGING / "windows/roost.sql").read_text(), re.M)
     _run("msibuild", target, "-q", *statements)
@@ -46,7 +47,8 @@ def personalise(package: Path, properties: Mapping[str, str]) -> None:
         for name, value in properties.items()
     ]
     statements.append(f"UPDATE Property SET Value='{_guid()}' WHERE Property='ProductCode'")
-    _run("msibuild", package, "-s", "Roost", "Roost", "x64;1033", _guid(), "-q", *statements)
+    _run("msibuild", package, "-q", *statements)
+    _run("msibuild", package, "-s", "Roost", "Roost", "x64;1033", _guid())
 
 
 def _guid() -> str:
