@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 # A function's name, and the seconds between its runs.
 CHORES: dict[str, float] = {
+    "portal.answers.sheets.catch_up": 2,
     "portal.notices.writing.write_due": 2,
     "portal.notices.delivering.send_mail_due": 2,
     "portal.notices.delivering.post_due": 2,

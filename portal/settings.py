@@ -55,6 +55,7 @@ INSTALLED_APPS = [
     "portal.jobs",
     "portal.recipes",
     "portal.pages",
+    "portal.answers",
     "portal.notices",
     "portal.overview",
     "portal.installers",

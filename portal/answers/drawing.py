@@ -23,9 +23,9 @@ class Label(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """A path in a square of 100 by 100, with y upwards. `kind`: dots, cells, bars, line or guide."""
+    """A path in a square of 100 by 100, with y upwards."""
 
-    kind: str
+    kind: str  # dots, cells, bars, line or guide
     path: str
     colour: int = 0
     opacity: str = "1"
@@ -148,7 +148,9 @@ def _marks(
 
 
 def line(kind: str, xs: Sequence[float], ys: Sequence[float], colour: int = 0) -> Shape:
-    return Shape(kind, "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in zip(xs, ys, strict=True)), colour)
+    return Shape(
+        kind, "M" + "L".join(f"{x:.2f} {y:.2f}" for x, y in zip(xs, ys, strict=True)), colour
+    )
 
 
 def bar(left: float, right: float, height: float, title: str) -> Shape:

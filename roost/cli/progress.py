@@ -18,6 +18,10 @@ def counts(batch: BatchRow) -> str:
     return ", ".join(f"{getattr(batch, each):,} {each}" for each in STATES if getattr(batch, each))
 
 
+def time_left(seconds: float | None) -> str:
+    return "" if seconds is None else f"About {output.duration(max(1, round(seconds)))} left."
+
+
 class Bar:
     def __init__(self) -> None:
         self.is_visible = sys.stderr.isatty()
@@ -28,6 +32,9 @@ class Bar:
     def transfer(self, label: str, done: int, total: int) -> None:
         if self.is_visible:
             self._show(label, done, total, f"{output.size(done)} of {output.size(total)}")
+
+    def counting(self, label: str, done: int, total: int) -> None:
+        self._show(label, done, total, f"{done:,} of {total:,}")
 
     def jobs(self, batch: BatchRow) -> None:
         reason = batch.reason if batch.idle and not batch.running else ""

@@ -1,8 +1,10 @@
 """Requests to one portal, with typed answers and errors that name their cause."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import parse_qs, quote, urlsplit
 
@@ -74,15 +76,38 @@ class Connection:
                 return
             query["after"] = parse_qs(urlsplit(page.next).query)["after"]
 
+    def save(self, route: str, to: Path, **query: Any) -> None:
+        """An earlier file stays as it is unless the whole answer arrives."""
+        with self._request("GET", route, ANSWER_SECONDS, params=query, stream=True) as response:
+            if response.status_code != 200:
+                self._read(response, type(None))
+                raise self._strange(response)
+            if not to.parent.is_dir():
+                raise RoostError(f'There is no folder "{to.parent}" to save in.', "invalid")
+            partial = to.with_name(f".{to.name}.{os.getpid()}.part")
+            try:
+                with partial.open("wb") as file, self._naming_network_faults():
+                    file.writelines(response.iter_content(2**18))
+                partial.replace(to)
+            finally:
+                partial.unlink(missing_ok=True)
+
     def _ask(self, method: str, route: str, shape: type[T], seconds: float, **options: Any) -> T:
+        return self._read(self._request(method, route, seconds, **options), shape)
+
+    def _request(
+        self, method: str, route: str, seconds: float, **options: Any
+    ) -> requests.Response:
         with self._naming_network_faults():
-            response = self.session.request(
+            return self.session.request(
                 method,
                 f"{self.url}/api/v1/{route}",
                 timeout=(min(CONNECT_SECONDS, seconds), seconds),
                 allow_redirects=False,
                 **options,
             )
+
+    def _read(self, response: requests.Response, shape: type[T]) -> T:
         try:
             if response.status_code < 300:
                 content = b"null" if response.status_code == 204 else response.content

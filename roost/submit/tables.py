@@ -101,10 +101,10 @@ def _text_and_separator(data: bytes, options: Options) -> tuple[str, str]:
         raise Mistake("table", f"There is no encoding {shown(options.encoding)}.") from None
     if declared := re.match(r'"?sep=([;,|\t])"?[;,|\t]*(?=[\r\n])', text, re.I):
         return text[declared.end() :], declared[1]
-    return text, _SEPARATORS.get(options.separator) or _separator(text[:50_000])
+    return text, _SEPARATORS.get(options.separator) or likely_separator(text[:50_000])
 
 
-def _separator(start: str) -> str:
+def likely_separator(start: str) -> str:
     """The one that splits the most lines evenly. A heading may hold any of the others."""
     lines = [line for line in re.sub(r'"[^"]*"', "x", start).splitlines() if line.strip()][:50]
 
