@@ -93,6 +93,7 @@ class Machine:
             own |= self.probe_values(Ad(identity, Ad.from_text(own, self._whole)))
             self._slots[slot.id] = replace(slot, ad=own)
             self._slot_ads[slot.id] = Ad(identity, Ad.from_text(own, self._whole))
+        self._takes_all = {n for n, ad in self._slot_ads.items() if ad.find("start") is True}
         self._turning = [(ad, adverts.turning_points(ad, probed)) for ad in self._slot_ads.values()]
         self._senses_matter = any(points for _, points in self._turning)
         self._texts: dict[tuple[object, ...], str] = {}
@@ -181,10 +182,10 @@ class Machine:
     def objection(self, claim: Claim, holders: Iterable[Claim]) -> str | None:
         if self.pauses or self.closed:
             return " ".join(self.pauses.values()) or self.closed
+        if claim.slot in self._takes_all:
+            return None
         if claim.slot not in self._slots:
             return "The machine no longer has that slot."
-        if self.slot_ad(claim).find("start") is True:
-            return None
         if self._senses_matter and self.sensor.age() > FRESH_SECONDS:
             self.sense()
         my = slot_ads.unclaimed(self.slot_ad(claim), self._slots[claim.slot], holders)

@@ -1,6 +1,6 @@
 """What the configuration puts into the ads: policy expressions and STARTD_ATTRS."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from roost import classad
 from roost.protocol import AdText
@@ -9,6 +9,7 @@ from roost.submit.findings import shown
 from .catalogue import POLICY_ATTRIBUTES
 from .table import NAME, Table
 
+MAX_AD_CHARACTERS = 2**20
 _WHEN_EMPTY = {"START": "true", "CONTINUE": "true", "WANT_VACATE": "true"}
 _WHEN_EMPTY |= {"WANT_SUSPEND": "SUSPEND", "MACHINE_MAX_VACATE_TIME": "600"}
 _WHEN_EMPTY |= {"RANK": "0", "MAXJOBRETIREMENTTIME": "0"}
@@ -48,6 +49,13 @@ def published(table: Table, prefixes: Sequence[str] = ()) -> AdText:
             elif text := table.expression(_most_specific(table, name, prefixes)):
                 found[name] = text
     return found
+
+
+def check_size(table: Table, ads: Iterable[AdText]) -> None:
+    """The portal would turn away the whole advert."""
+    texts = [(len(text), name) for ad in ads for name, text in ad.items()]
+    if sum(size for size, _ in texts) > MAX_AD_CHARACTERS:
+        table.refuse(max(texts)[1], "is the longest part of an ad that is over 1 MB. Shorten it.")
 
 
 def point_out_valueless(table: Table, advertised: set[str]) -> None:

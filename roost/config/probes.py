@@ -60,7 +60,8 @@ def _probe(table: Table, name: str) -> Probe | None:
         return None
     setting = f"{stem}ARGS"
     try:
-        arguments = split_arguments(table.text(setting))
+        text = table.text(setting)
+        arguments = split_arguments(text) if text.startswith('"') else text.split()
         setting = f"{stem}ENV"
         environment = split_environment(table.text(setting))
     except Mistake as mistake:

@@ -16,7 +16,7 @@ from . import templates
 from .catalogue import DEFAULTS, HELPERS
 
 _USE = re.compile(r"use\s+(\w+)\s*:(.*)", re.I)
-_TEMPLATE = re.compile(r"\s*(\w+)\s*(?:\((.*)\))?\s*")
+_TEMPLATE = re.compile(r"\s*(\w+)\s*+(?:\((.*)\))?\s*")
 _TWO_WORDS = re.compile(r'"?([\w.-]*)"?\s*([=!])=\s*"?([\w.-]*)"?')
 _NOT_CONFIGURATION = re.compile(r"[.#].*|.*(~|\.(rpm(save|new)|dpkg-\w+|cfsaved|bak|swp))")
 
@@ -107,7 +107,7 @@ class ConfigReader(Reader):
         self.file, self.line, self.scope.work = definition.file, definition.line, 0
         text = (self.scope.value(name) or "").strip()
         # HTCondor's lists are split at spaces too, but a Windows path often holds one.
-        paths = re.split(r"\s*,\s*|\s+(?=[/\\]|\w:)|(?<=\.conf)\s+", text)
+        paths = re.split(r" ?, ?| (?=[/\\]|\w:)|(?<=\.conf) ", " ".join(text.split()))
         return [_beside(main, path.strip('"')) for path in paths if path]
 
     def _read_folder(self, folder: str, main: str) -> None:

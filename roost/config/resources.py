@@ -27,7 +27,7 @@ def read_extras(table: Table, detected_gpus: Sequence[Device]) -> Extras:
         elif len(extras) > MAX_RESOURCES:
             table.refuse(setting, f"is one too many. At most {MAX_RESOURCES} may be defined.")
             break
-        elif table.has(setting) and (not only or name.lower() in only):
+        elif (not only or name.lower() in only) and table.has(setting):
             stated = _count_or_ids(table, setting)
             extras[name] = _gpus(stated, detected_gpus) if name == GPUS else stated
     for name, stock in extras.items():

@@ -13,6 +13,7 @@ from .resources import Extras
 from .table import KB, MB, Table, amount
 
 MAX_SLOTS = 1024
+MAX_SHARES_CHARACTERS = 4000
 _TYPE = re.compile(r"(?:NUM_SLOTS_TYPE|SLOT_TYPE)_([1-9]\d{0,3})", re.I)
 _FRACTION = re.compile(r"(\d{1,9}(?:\.\d{1,20})?)\s*(?:%|/\s*([1-9]\d{0,8}))")
 _BETWEEN_SHARES = re.compile(r"[,\n](?![^(]*\))|(?<=[\w%])\s+(?=[A-Za-z]\w*\s*=(?![=?!]))")
@@ -79,7 +80,10 @@ def _read_types(table: Table, totals: dict[str, int], known: bool) -> list[SlotT
         count = table.number(counter) if counted else int(table.has(shares))
         static = not table.switch(f"{shares}_PARTITIONABLE")
         kind = SlotType(shares if table.has(shares) else counter, number, count, static)
-        for part in _BETWEEN_SHARES.split(table.text(shares)):
+        if len(text := table.text(shares)) > MAX_SHARES_CHARACTERS:
+            table.refuse(shares, f"may hold at most {MAX_SHARES_CHARACTERS:,} characters.")
+            continue
+        for part in _BETWEEN_SHARES.split(text):
             _read_share(table, kind, part.strip(), totals, known)
         if count:
             types.append(kind)

@@ -13,7 +13,7 @@ from . import attributes
 from .probes import Probe, read_datasets, read_probes
 from .resources import read_extras, read_variables
 from .slots import read_slots
-from .table import KB, MB, Table
+from .table import KB, MB, Table, amount
 
 _UIDS = re.compile(r"(\d{1,10})\s*-\s*(\d{1,10})")
 
@@ -80,6 +80,8 @@ class Values:
         sizes, extras = _sizes(table, hardware), read_extras(table, hardware.gpus)
         slots = read_slots(table, sizes, extras, hardware.known)
         attributes.point_out_valueless(table, {name for slot in slots for name in slot.ad})
+        policy, published = attributes.policy(table), attributes.published(table)
+        attributes.check_size(table, [policy, published, *(slot.ad for slot in slots)])
         max_jobs, execute = table.real("MAX_JOBS"), table.plain("EXECUTE")
         return cls(
             hardware=hardware,
@@ -93,13 +95,13 @@ class Values:
             device_variables=read_variables(table, extras),
             max_jobs=None if max_jobs is None else int(max_jobs),
             start_limits=_start_limits(table),
-            policy=attributes.policy(table),
+            policy=policy,
             cpu_busy=table.expression("CPUBusy") or "false",
-            low_priority=table.number("JOB_RENICE_INCREMENT") > 0,
+            low_priority=amount(table.expression("JOB_RENICE_INCREMENT") or "0") != 0,
             local_pause=table.switch("LOCAL_PAUSE"),
             polling_seconds=max(table.seconds("POLLING_INTERVAL") or 5, 0.1),
             update_seconds=max(table.seconds("UPDATE_INTERVAL") or 300, 1),
-            attributes=attributes.published(table),
+            attributes=published,
             probes=read_probes(table),
             datasets=read_datasets(table),
             file_system_domain=table.plain("FILESYSTEM_DOMAIN"),

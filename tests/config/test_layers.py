@@ -1,8 +1,10 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from agent.errors import AgentError
 from agent.settings import Configuration
-from roost.config.catalogue import HELPERS
+from roost.config.catalogue import DEFAULTS, HELPERS
 from roost.config.checking import check_layer
 from roost.config.templates import PRESETS
 from roost.protocol import Layer
@@ -172,3 +174,25 @@ def test_a_layer_that_is_too_large_or_doubles_itself_is_refused():
     doubling = "".join(f"m{n + 1} = $(m{n})$(m{n})\n" for n in range(40)) + "START = $(m40)"
     for text in ("#" * 300_000, doubling):
         assert [each.code for each in check_layer(text)] == ["too-large"]
+
+
+def test_an_ad_that_the_portal_would_turn_away_is_refused():
+    names = " ".join(f"A{n}" for n in range(20))
+    text = f'Long = "{"x" * 60_000}"\nSTARTD_ATTRS = {names}\n'
+    [finding] = check_layer(text + "".join(f"{name} = $(Long)\n" for name in names.split()))
+    assert "over 1 MB" in finding.message
+
+
+NAMES = [*DEFAULTS, "SLOT_TYPE_1", "NUM_SLOTS_TYPE_1", "MACHINE_RESOURCE_x", "DATASET_x"]
+NAMES += [f"STARTD_CRON_x_{part}" for part in ("EXECUTABLE", "ARGS", "ENV", "PERIOD", "SLOTS")]
+PIECES = ["x", "1", "0", "-", "/", "%", "=", ",", " ", ":", "(", ")", '"', "1e400", "²", "$(START)"]
+PIECES += ["cpus", "GB", "{", "StaticSlots(", "StartdCronPeriodic(", "Desktop_Hours("]
+VALUES = st.lists(st.sampled_from(PIECES), max_size=6).map("".join)
+STARTS = st.sampled_from([*(f"{name} =" for name in NAMES), "use FEATURE :", "use POLICY :", "if"])
+
+
+@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@given(st.lists(st.tuples(STARTS, VALUES).map(" ".join), max_size=4))
+def test_whatever_is_wrong_in_a_layer_has_a_line(lines):
+    lines = ["STARTD_CRON_JOBLIST = x", "STARTD_CRON_x_EXECUTABLE = x", *lines]
+    assert all(1 <= each.line <= len(lines) for each in check_layer("\n".join(lines)))
