@@ -118,8 +118,8 @@ def test_a_bad_layer_is_refused_and_the_last_good_one_outlives_a_restart(start):
     send(configuration, "NUM_CPUS = 1\nMAX_JOBS = lots")
     assert configuration.errors[0].startswith("pool:2: MAX_JOBS must be a number")
     assert configuration.layers_refused
-    for settings in (configuration.settings, start().settings):
-        assert (settings.max_jobs, settings.cpus) == (2, 8)
+    for kept in (configuration.settings, start().settings):
+        assert (kept.max_jobs, kept.cpus) == (2, 8)
 
 
 def test_a_bad_local_edit_keeps_the_last_good_file_and_still_takes_new_layers(start):
