@@ -39,6 +39,8 @@ class Wine:
         self.environment = {
             **{name: os.environ[name] for name in _INHERITED if name in os.environ},
             "LANG": "C.UTF-8",
+            # Debian's Wine looks for its server here, and would start a second one under another.
+            "TMPDIR": tempfile.gettempdir(),
             "WINEPREFIX": str(self.prefix),
             "WINEARCH": "win64",
             "WINEDEBUG": "-all",

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import errno
 import logging
 import os
 import re
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 NAME = re.compile(r"roost-([0-9a-f]{6})-[0-9a-f]{6}")  # Windows allows 20 characters
 COMMENT = "Runs one Roost job at a time. The Roost agent makes and removes it."
 USER_PRIV_USER = 1
+VER_NT_DOMAIN_CONTROLLER = 2
 UF_SCRIPT, UF_PASSWD_CANT_CHANGE, UF_NORMAL_ACCOUNT, UF_DONT_EXPIRE_PASSWD = 1, 0x40, 0x200, 0x10000
 FILTER_NORMAL_ACCOUNT = 2
 POLICY_CREATE_ACCOUNT, POLICY_LOOKUP_NAMES = 0x10, 0x800
@@ -115,6 +117,8 @@ def _log_on_managed(account: str) -> Logon:
 
 
 def _create(name: str, owner: str) -> Account:
+    if sys.getwindowsversion().product_type == VER_NT_DOMAIN_CONTROLLER:
+        raise OSError(errno.EPERM, "On a domain controller a new account would be the domain's")
     password = f"aA1!{secrets.token_urlsafe(32)}"  # every kind of character that a policy may want
     flags = UF_SCRIPT | UF_NORMAL_ACCOUNT | UF_PASSWD_CANT_CHANGE | UF_DONT_EXPIRE_PASSWD
     user = USER_INFO_1(name, password, 0, USER_PRIV_USER, None, COMMENT, flags, None)

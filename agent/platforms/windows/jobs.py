@@ -146,6 +146,9 @@ class Job(Container):
             os.rmdir(self._sandbox)
             os.mkdir(self._sandbox)
 
+    def is_starting(self) -> bool:
+        return self in self._jobs.running and self._object is None
+
     def interrupt(self, signal_name: str) -> None:
         with self._lock:
             job, self._suspended = self._object, False

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import msvcrt
 import os
 import shutil
 import signal
@@ -48,6 +47,7 @@ from roost.classad import Value
 
 assert sys.platform == "win32"
 
+GENERIC_WRITE, OPEN_ALWAYS, ERROR_SHARING_VIOLATION = 0x40000000, 4, 32
 SPARE_MEMORY = 0.02
 RETRY_SWITCH_SECONDS = 120
 # SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX and SEM_NOOPENFILEERRORBOX, which jobs inherit.
@@ -78,6 +78,7 @@ class Windows(Platform):
         # A job can shut anyone out of its own files and processes. These let the agent clean up.
         for privilege in ("SeBackupPrivilege", "SeRestorePrivilege", "SeDebugPrivilege"):
             security.enable_privilege(privilege)
+        security.enable_privilege("SeIncreaseBasePriorityPrivilege")  # to fix jobs' priority
         security.make_own_folder(self.scratch_folder, security.PASSABLE)
         security.make_own_folder(self.scratch_folder / places.DESK.name, security.DROP_BOX)
         CONTROLS.diagnose = self.diagnose
@@ -88,13 +89,16 @@ class Windows(Platform):
 
     @staticmethod
     def lock(path: Path) -> contextlib.AbstractContextManager[object] | None:
-        file = path.open("ab")
+        place = paths.extended(str(path.absolute()))
         try:
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        except PermissionError:
-            file.close()
-            return None
-        return file
+            unshared: api.Handle = api.CreateFileW(
+                place, GENERIC_WRITE, 0, None, OPEN_ALWAYS, 0, None
+            )
+        except OSError as error:
+            if error.winerror == ERROR_SHARING_VIOLATION:
+                return None
+            raise
+        return unshared
 
     @staticmethod
     def make_own_folder(path: Path, *, passable: bool = False) -> None:
