@@ -168,5 +168,10 @@ def orders_for(
     revision = hashlib.sha256(msgspec.json.encode(layers)).hexdigest()[:16] if layers else ""
     standing: Any = row.standing
     return protocol.Configure(
-        revision=revision, layers=layers, standing=standing, upgrade=upgrade_for(row)
+        revision=revision,
+        layers=layers,
+        standing=standing,
+        owner=row.owner.username,
+        group=row.group,
+        upgrade=upgrade_for(row),
     )

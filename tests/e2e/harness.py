@@ -23,7 +23,7 @@ from tests.e2e.databases import new_database
 from tests.e2e.processes import DEADLINE_SECONDS, Process, wait_until
 
 COMMAND_SECONDS = 240
-_NOT_INHERITED = ("ROOST_", "DJANGO_", "PYTEST_", "PYTHONPATH", "XDG_")
+_NOT_INHERITED = ("ROOST_", "DJANGO_", "PYTEST_", "PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "XDG_")
 
 
 class Pool:
