@@ -1,4 +1,4 @@
-"""`roost-agent doctor`: every step of joining, tried in turn. It changes nothing on the portal."""
+"""`roost-agent doctor`: every step of joining, tried in turn. It enrols nothing."""
 
 import os
 import shutil
@@ -42,17 +42,19 @@ async def examine(options: Options) -> AsyncIterator[Proof]:
         return
     try:
         options = options.completed()
-        route = Route(
-            state, options.address(state.identity.portal.given), options.token, options.proxy
-        )
+        async for proof in examine_joining(state, options):
+            yield proof
     except AgentError as error:
         yield Proof("address", False, str(error))
-    else:
-        with closing(Portal(state, route, lent=options.exit_when_idle is not None)) as portal:
-            async for proof in _try_joining(portal, options):
-                yield proof
     async for proof in _try_jobs(options, state, system):
         yield proof
+
+
+async def examine_joining(state: StateFolder, options: Options) -> AsyncIterator[Proof]:
+    route = Route(state, options.address(state.identity.portal.given), options.token, options.proxy)
+    with closing(Portal(state, route, lent=options.exit_when_idle is not None)) as portal:
+        async for proof in _try_joining(portal, options):
+            yield proof
 
 
 def _look_at_state(path: Path, system: type[Platform]) -> tuple[StateFolder | None, Proof]:
@@ -156,6 +158,8 @@ async def _ask_admission(portal: Portal, options: Options) -> Proof:
         found = None
     if found and found.state == "enrolled":
         return Proof("enrolment", True, f"It is enrolled as {found.name}.")
+    if found and found.state == "departed":
+        return Proof("lending", True, f"{found.name} has left the pool, and may come back.")
     if identity.name or not found:
         return Proof(
             "enrolment",
@@ -177,6 +181,11 @@ async def _try_jobs(
             settings = read_settings(options.config, name, system.describe())
             problems = " ".join(settings.problems)
             yield Proof("configuration", None if problems else True, problems)
+            # Where only the service may switch accounts, it makes the checks itself.
+            if (found := system.diagnose_service(state.path)) is not None:
+                for diagnosis in found:
+                    yield Proof(diagnosis.name, diagnosis.ok, diagnosis.detail)
+                return
             own_id = os.urandom(6).hex()  # never that of a running agent, whose jobs it would end
             platform = stack.enter_context(closing(system(own_id, settings.isolation)))
             workspace = open_workspace(settings, own_id, platform)

@@ -39,7 +39,7 @@ class Fitness:
             if proof.ok is False and proof not in self._local:
                 log.warning("Self-test: %s%s", proof.detail, " Taking no jobs." if unfit else "")
         self._local = proofs
-        if unfit:
+        if unfit and not self._platform.obstacle():  # for which the service pauses by itself
             self._machine.pauses[CAUSE] = unfit
         self._advertise()
 
@@ -74,10 +74,11 @@ class Fitness:
                 except AgentError as error:
                     service.pause(CAUSE, str(error))
                 else:
-                    service.pause(CAUSE, selftest.why_unfit(self._local))
+                    said = self._platform.obstacle()
+                    service.pause(CAUSE, None if said else selftest.why_unfit(self._local))
             if not self._transfer.ok:
                 await self.prove_transfer()
             service.link.readvertise()
 
     def _advertise(self) -> None:
-        pass  # HOOK
+        self._machine.add_facts(selftest.attributes([*self._local, self._transfer]))

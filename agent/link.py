@@ -230,7 +230,7 @@ async def _send(socket: ClientConnection, message: protocol.FromAgent) -> None:
 def _judge(error: Exception) -> str:
     """What broke the link. Raises AgentError if trying again cannot help."""
     if isinstance(error, Obstacle):
-        return str(error).rstrip(".")
+        return error.fact.rstrip(".")
     if isinstance(error, ConnectionClosed) and error.rcvd:
         if error.rcvd.code == protocol.CLOSE_REVOKED:
             raise AgentError(REVOKED)

@@ -23,9 +23,10 @@ _CHECK_ADDRESS = "Check the address after --portal."
 
 
 class Obstacle(Exception):
-    def __init__(self, stage: str, message: str) -> None:
-        super().__init__(message)
-        self.stage = stage
+    def __init__(self, stage: str, fact: str, advice: str = "") -> None:
+        """`advice` is for a machine that has never reached the portal."""
+        super().__init__(f"{fact} {advice}".strip())
+        self.stage, self.fact = stage, fact
 
     @property
     def is_lasting(self) -> bool:
@@ -39,8 +40,7 @@ class Found(NamedTuple):
 
 
 def root_cause(error: BaseException) -> str:
-    while cause := error.__cause__ or error.__context__:
-        error = cause
+    error = trust.causes(error)[-1]
     return (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")
 
 
@@ -186,14 +186,15 @@ class Route:
         if isinstance(error, requests.exceptions.SSLError) and "EOF" not in cause:
             advice = "If the portal serves plain HTTP, begin its address with http://."
             return Obstacle("certificate", f"{url} does not speak TLS: {cause}. {advice}")
-        if _is_unknown_name(error):
+        if any(isinstance(each, socket.gaierror) for each in trust.causes(error)):
             advice = "Check its spelling and this machine's DNS, or give the portal's IP address."
             host = urlsplit(url).hostname
             return Obstacle("name resolution", f"Cannot look up {host}: {cause}. {advice}")
         return Obstacle(
             "connection",
-            f"Cannot reach {url}: {cause}. Check that the portal runs with --host 0.0.0.0, that "
-            "no firewall blocks its port, and whether this network needs --proxy.",
+            f"Cannot reach {url}: {cause}.",
+            "Check that the portal runs with --host 0.0.0.0, that no firewall blocks its port, "
+            "and whether this network needs --proxy.",
         )
 
 
@@ -203,9 +204,3 @@ def _proxy_obstacle(proxy: str, cause: str) -> Obstacle:
     else:
         advice = "Check --proxy or https_proxy, or list the portal in no_proxy."
     return Obstacle("proxy", f"The proxy {without_password(proxy)} failed: {cause}. {advice}")
-
-
-def _is_unknown_name(error: BaseException | None) -> bool:
-    while error and not isinstance(error, socket.gaierror):
-        error = error.__cause__ or error.__context__
-    return error is not None

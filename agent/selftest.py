@@ -46,7 +46,10 @@ def attributes(proofs: list[Proof]) -> dict[str, Value]:
 
 
 async def prove_locally(platform: Platform, workspace: Workspace) -> list[Proof]:
-    proofs = await _prove_control(platform, workspace)
+    obstacle = platform.obstacle()
+    proofs = (
+        [Proof("start", False, obstacle)] if obstacle else await _prove_control(platform, workspace)
+    )
     untried = [
         name for name in ("start", "suspend", "kill") if name not in {p.name for p in proofs}
     ]

@@ -15,7 +15,7 @@ from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
-from requests.utils import get_environ_proxies, prepend_scheme_if_needed, select_proxy
+from requests.utils import get_environ_proxies, select_proxy
 
 from roost import addresses
 
@@ -59,13 +59,21 @@ class Trust:
         """To try in turn. Each is made only when the one before it has failed."""
         if self._own:
             yield self._own
-        yield self._site
+        fault = None
         for pin in [pin for pin, text in self.known.items() if not text]:
-            if addresses.pin_of(text := _fetch_authority(url, pin, proxy)) == pin:
+            try:
+                text = _fetch_authority(url, pin, proxy)
+            except (OSError, http.client.HTTPException) as error:
+                fault = error
+                continue
+            if addresses.pin_of(text) == pin:
                 self.replace(self.known | {pin: text})
                 self._keep(text)
                 assert self._own
                 yield self._own
+        yield self._site
+        if fault:  # the pin has had no say, so the refusal is not final
+            raise requests.ConnectionError(fault) from fault
 
 
 def _own_context(certificates: Iterable[str]) -> ssl.SSLContext | None:
@@ -97,11 +105,8 @@ def _fetch_authority(url: str, pin: str, proxy: str | None) -> str:
     opener = urllib.request.OpenerDirector()  # with these handlers alone, it follows no redirect
     opener.add_handler(urllib.request.ProxyHandler({"https": proxy} if proxy else {}))
     opener.add_handler(urllib.request.HTTPSHandler(context=anyone))
-    try:
-        with opener.open(f"{url}{addresses.AUTHORITY_PATH}?pin={pin}", timeout=SECONDS) as answer:
-            return str(answer.read(_MAX_CERTIFICATE_BYTES), "ascii", "replace")
-    except (OSError, http.client.HTTPException) as error:
-        raise requests.ConnectionError(error) from error
+    with opener.open(f"{url}{addresses.AUTHORITY_PATH}?pin={pin}", timeout=SECONDS) as answer:
+        return str(answer.read(_MAX_CERTIFICATE_BYTES), "ascii", "replace")
 
 
 class _Adapter(HTTPAdapter):
@@ -154,7 +159,7 @@ class _Carrying(requests.PreparedRequest):
 def proxy_for(url: str) -> str | None:
     """The one that the environment, or the system's settings, name."""
     proxy = select_proxy(url, get_environ_proxies(url))
-    return prepend_scheme_if_needed(proxy, "http") if proxy else None
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy or None
 
 
 def new_session(
@@ -174,11 +179,16 @@ def context_of(session: requests.Session) -> ssl.SSLContext | None:
     return adapter.context if isinstance(adapter, _Adapter) else None
 
 
+def causes(error: BaseException) -> list[BaseException]:
+    """Down to the first. urllib3 keeps some only as an argument."""
+    wrapped = next((each for each in error.args if isinstance(each, BaseException)), None)
+    deeper = error.__cause__ or wrapped or error.__context__
+    return [error, *causes(deeper)] if deeper else [error]
+
+
 def refused_certificate(error: BaseException) -> ssl.SSLCertVerificationError | None:
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-        cause = cause.__cause__ or cause.__context__
-    return cause
+    refusals = (each for each in causes(error) if isinstance(each, ssl.SSLCertVerificationError))
+    return next(refusals, None)
 
 
 def explain(url: str, refusal: ssl.SSLCertVerificationError, *, pinned: bool) -> str:
@@ -190,5 +200,5 @@ def explain(url: str, refusal: ssl.SSLCertVerificationError, *, pinned: bool) ->
     if pinned:
         why = "It is not from the CA that the token pins. Check the address, or get a new token."
     else:
-        why = "If the portal has a CA of its own, use a whole token of its: the end pins that CA."
+        why = "If the portal has a CA of its own, give one of its tokens in full: that pins it."
     return f"{said} {why} For a site's private CA, name its certificate in SSL_CERT_FILE."

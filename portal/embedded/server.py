@@ -81,11 +81,19 @@ class PortalServer(uvicorn.Server):
         await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._secure:
             self._secure[0].close()
+            self._hang_up_idle()
         # A poll or a download would hold the stop up. Agents and clients ask again.
         self._hang_up(protocol.POLL_PATH)
         asyncio.get_running_loop().call_later(GRACE_SECONDS, self._hang_up, "/")
         self.force_exit = False  # it would skip the dispatcher's stop
         await super().shutdown(sockets)
+
+    def _hang_up_idle(self) -> None:
+        """Closing TLS in good order would wait for a client that is not listening."""
+        connection: Any
+        for connection in list(self.server_state.connections):
+            if getattr(getattr(connection, "cycle", None), "response_complete", False):
+                connection.transport.abort()
 
     def _hang_up(self, path_prefix: str) -> None:
         connection: Any

@@ -93,7 +93,7 @@ def check(token: str, name: str, credential: str, *, lent: bool = False) -> prot
     if isinstance(known, JoinRequest):
         raise _undecided(known)
     if known:
-        return protocol.Checked(state="enrolled", name=known.name)
+        return protocol.Checked(state="departed" if known.departed else "enrolled", name=known.name)
     usable = _usable(JoinToken.objects.filter(digest=digest(token.strip())).first())
     _name_holder(name, lent)
     state: Any = "needs_approval" if usable.needs_approval else "admissible"

@@ -7,19 +7,31 @@ import requests
 
 from roost import addresses, trust
 
+_LOCAL_SECONDS = 1
+
 
 def open_session(url: str, pin: str) -> tuple[str, requests.Session]:
     """The address to use, which is the secure one if the portal asks for that, and a session."""
-    if url.startswith("http://") and not addresses.is_loopback(url) and serves_https(url):
+    if url.startswith("http://"):
+        session = trust.new_session(url, trust.Trust({}), trust.proxy_for(url))
+        if (addresses.is_loopback(url) and not pin) or not _asks_for_https(url, session):
+            return url, session
+        session.close()
         url = addresses.secured(url)
-    known = {pin: _recall(pin)} if pin and url.startswith("https://") else {}
+    known = {pin: _recall(pin)} if pin else {}
     return url, trust.new_session(url, trust.Trust(known, _keep), trust.proxy_for(url))
 
 
-def serves_https(url: str) -> bool:
+def _asks_for_https(url: str, session: requests.Session) -> bool:
     """Asked with no token, which a forgotten "s" would otherwise show to the network."""
-    with trust.new_session(url, trust.Trust({}), trust.proxy_for(url)) as session:
-        answer = session.get(f"{url}/healthz", timeout=trust.SECONDS, allow_redirects=False)
+    local = addresses.is_loopback(url)
+    try:
+        seconds = _LOCAL_SECONDS if local else trust.SECONDS
+        answer = session.get(f"{url}/healthz", timeout=seconds, allow_redirects=False)
+    except requests.RequestException:
+        if local:  # no secret is at stake, and the caller may want to wait for the portal
+            return False
+        raise
     return answer.headers.get("Location") == f"{addresses.secured(url)}/healthz"
 
 
