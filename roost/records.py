@@ -39,6 +39,7 @@ class BatchRow(Struct, kw_only=True):
     named: bool  # its owner chose the name
     created: datetime
     finished: datetime | None
+    trial: str = ""  # running, passed or failed; empty if it has none
     reason_code: str = ""
     reason: str = ""  # why its idle jobs wait or, with none idle, why the first held one is held
 
@@ -51,11 +52,22 @@ class QueueRow(BatchRow, kw_only=True):
     reason_batch: int | None = None  # the batch that `reason` is about
 
 
+class Remark(Struct):
+    """News of a batch's trial, of its stop on mass failure, or of machines that it bars."""
+
+    kind: Literal["trial_running", "trial_passed", "trial_failed", "mass_failure", "barred"]
+    message: str
+    held: int = 0  # how many jobs are held for this alone
+
+
 class BatchDetail(BatchRow, kw_only=True):
     """A batch, with what was said when it was submitted."""
 
     age_seconds: float  # by the portal's clock
+    seconds_left: float | None = None  # an estimate, once a job has ended and while others run
     findings: list[Finding] = []
+    barred: list[str] = []  # machines
+    remarks: list[Remark] = []
 
 
 class JobRow(Struct, kw_only=True, gc=False):

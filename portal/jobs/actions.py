@@ -56,7 +56,7 @@ def edit(user: User, batch: Batch, procs: Procs, settings: Mapping[str, str]) ->
             moves.record(batch.pk, [None], "edit", cause)
         batch.refresh_from_db()
         return batch.total - batch.running - batch.completed
-    _make_rows(batch, procs)
+    make_rows(batch, procs)
     count = 0
     for chunk in sql.chunks(procs, 1000):
         with ordering(batch):
@@ -98,7 +98,7 @@ def _move(user: User, batch: Batch, procs: Procs, move: Move, cause: Cause) -> i
     _check(user, batch, procs)
     if procs is None:
         return _move_all(batch, move, cause)
-    _make_rows(batch, procs)
+    make_rows(batch, procs)
     count = 0
     for chunk in sql.chunks(procs, ROWS_PER_TRANSACTION):
         with ordering(batch):
@@ -127,7 +127,7 @@ def _steps(batch: Batch) -> QuerySet[Step]:
     return Step.objects.filter(batch=batch).defer("definition")
 
 
-def _make_rows(batch: Batch, procs: Sequence[int]) -> None:
+def make_rows(batch: Batch, procs: Sequence[int]) -> None:
     for step in _steps(batch):
         rest = step.rest
         stop = max((proc + 1 for proc in procs if proc in rest), default=0)

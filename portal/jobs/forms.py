@@ -8,6 +8,7 @@ from roost.submit.form import Form
 
 # The submit page sends all its fields, but those that it hides must not count.
 _ALWAYS = ("name", "file", "key")
+_GUARDS = {"trial": "trial_jobs", "stop": "max_failures"}  # a checkbox, and its number
 _WRITING = ("program", "arguments", "cpus", "memory", "max_jobs_per_machine", "requirements")
 _EACH = {"count": ("count",), "file": ("each_file",), "row": ("table", "table_options")}
 
@@ -58,6 +59,10 @@ class DraftForm(forms.Form):
     text = forms.CharField(label="Description", required=False, strip=False)
     file = forms.CharField(required=False, max_length=4096)
     key = forms.CharField(max_length=200)
+    trial = forms.BooleanField(label="Trial run of", required=False)
+    trial_jobs = forms.IntegerField(label="Trial run", min_value=1, max_value=10**9, initial=3)
+    stop = forms.BooleanField(label="Stop after", required=False)
+    max_failures = forms.IntegerField(label="Stop after", min_value=1, max_value=10**9, initial=20)
 
     program = _code("Program", "run.sh", "A script or a binary in the folder.", "programs")
     arguments = _code("Arguments", "--seed $(Process)", "$(Process) is the job’s number, from 0.")
@@ -76,10 +81,17 @@ class DraftForm(forms.Form):
         if data:
             chosen = _EACH.get(data.get("each", ""), _EACH["count"])
             used = (*_ALWAYS, *((*_WRITING, *chosen) if self.writes_description else ["text"]))
+            used += tuple(number for box, number in _GUARDS.items() if data.get(box))
             self.fields[chosen[0]].required = True
             self.fields = {name: self.fields[name] for name in used}
 
     def filled(self) -> Form:
         """The name is left out: it goes with the batch, also if the description is taken over."""
         given = self.cleaned_data.items()
-        return Form(**{name: value for name, value in given if value and name not in _ALWAYS})
+        apart = (*_ALWAYS, *_GUARDS.values())
+        return Form(**{name: value for name, value in given if value and name not in apart})
+
+    def safeguards(self) -> dict[str, str]:
+        """As the description's commands."""
+        given = self.cleaned_data
+        return {name: str(given[name]) for name in _GUARDS.values() if name in given}

@@ -44,13 +44,13 @@ from roost.records import (
 from roost.submit.findings import Finding
 from roost.submit.source import Source
 
-from . import ads, definitions
+from . import ads, definitions, estimate, safeguards
 from .models import PROC_BITS, PROC_MASK, Attempt, Batch, Event, Job, State, Step, job_id
 
 MAX_BATCH = 2**31 - 1
 MAX_HISTORY = 200  # a job's detail holds its newest attempts and events
 _COUNTERS = ("total", *STATES)
-_BATCH_FIELDS = (*_COUNTERS, "name", "named", "created", "finished")
+_BATCH_FIELDS = (*_COUNTERS, "name", "named", "created", "finished", "trial")
 _ENVIRONMENT = {"env", "environment"}
 
 
@@ -174,8 +174,11 @@ def batch_detail(user: User, batch: Batch) -> BatchDetail:
     detail = BatchDetail(
         **asdict(batch_row(batch)),
         age_seconds=(timezone.now() - batch.created).total_seconds(),
+        seconds_left=estimate.seconds_left(batch),
         findings=msgspec.convert(findings, list[Finding]),
     )
+    detail.barred = safeguards.barred(batch)
+    detail.remarks = safeguards.remarks(batch, detail.barred)
     _add_reasons(user, {batch.pk: detail})
     return detail
 

@@ -63,7 +63,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
         return earlier
     checked = check(owner, folder, source)
     if checked.errors or not checked.plan or not checked.review:
-        raise _refusal(checked.findings)
+        raise refusal(checked.findings)
     steps = [step for step in checked.review.steps if step.count]
     chosen = name or checked.plan.batch_name
     batch = Batch(
@@ -80,7 +80,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
     try:
         _store(batch, folder, checked.plan, steps)
     except DescriptionError as error:
-        raise _refusal(error.findings) from None
+        raise refusal(error.findings) from None
     except IntegrityError:
         if earlier := _repeated(owner, folder, stored, key):
             return earlier
@@ -88,7 +88,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
     return batch
 
 
-def _refusal(findings: list[Finding]) -> Refusal:
+def refusal(findings: list[Finding]) -> Refusal:
     message = str(DescriptionError(*findings))
     return Refusal(message, "bad_description", extra={"findings": msgspec.to_builtins(findings)})
 

@@ -5,6 +5,11 @@ from typing import Any
 
 from django.urls import path
 
+from portal.answers.views.charts import ChartsScreen
+from portal.answers.views.files import InputsScreen, ResultsScreen
+from portal.answers.views.search import SearchScreen
+from portal.answers.views.table import TableScreen
+from portal.failures.tab import FailuresScreen
 from portal.installers.views.adding import AddScreen
 from portal.installers.views.upgrading import UpgradesScreen
 from portal.jobs.views.batch import BatchScreen
@@ -27,6 +32,12 @@ def _route(address: str, make_feed: Callable[..., Feed]) -> Any:
 websocket_urlpatterns = [
     _route("queue/", QueueScreen),
     _route("batches/<int:batch>/", BatchScreen),
+    _route("batches/<int:batch>/failures/", FailuresScreen),
+    _route("batches/<int:batch>/table/", TableScreen),
+    _route("batches/<int:batch>/charts/", ChartsScreen),
+    _route("batches/<int:batch>/files/", ResultsScreen),
+    _route("batches/<int:batch>/inputs/", InputsScreen),
+    _route("batches/<int:batch>/search/", SearchScreen),
     _route("jobs/<int:batch>.<int:proc>/", JobScreen),
     _route("jobs/<int:batch>.<int:proc>/log/", LogFeed),
     _route("machines/", MachinesScreen),

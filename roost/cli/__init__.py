@@ -13,6 +13,8 @@ from roost.client import RoostError
 from . import (
     accounts,
     acting,
+    answers,
+    failures,
     looking,
     machines,
     notices,
@@ -21,8 +23,8 @@ from . import (
     results,
     sharing,
     submitting,
+    templates,
 )
-from . import failures, templates
 from .portal_commands import manage, up
 
 REFUSED = 2
@@ -32,6 +34,10 @@ READER_GONE = 141
 _SECTIONS: dict[str, list[click.Command]] = {
     "Submit": [submitting.submit, submitting.check],
     "Watch": [looking.q, looking.why, looking.status, results.wait, results.tail, results.fetch],
+    "Results": [
+        *(answers.table, answers.plot, answers.stats),
+        *(answers.files, answers.gather, answers.grep),
+    ],
     "Change": [acting.hold, acting.release, acting.rm, acting.edit, acting.rerun],
     "Mend and reuse": [
         *(failures.failures, failures.fix, failures.reproduce),

@@ -9,7 +9,8 @@ import click
 
 from roost.records import STATES, BatchRow, JobDetail, JobRow, JobState, MachineRow, QueueRow
 
-from . import output
+from . import output, results
+from .progress import time_left
 from .shared import connect, json_option
 
 _NAME_WIDTH = 32
@@ -57,6 +58,10 @@ def q(
     else:
         jobs = list(client.jobs(id, *cast(tuple[JobState, ...], states)))
         output.json_value(jobs) if as_json else _jobs(jobs)
+        if not as_json:
+            results.tell_remarks(detail := client.batch(id))
+            if estimate := time_left(detail.seconds_left):
+                output.notice(estimate)
 
 
 def _batches(rows: list[BatchRow], finished: bool) -> None:
@@ -66,12 +71,13 @@ def _batches(rows: list[BatchRow], finished: bool) -> None:
         return
     several_owners = len({row.owner for row in rows}) > 1
     output.table(
-        ("BATCH", "OWNER", "NAME", "TOTAL", *(state.upper() for state in STATES), "WHY"),
+        ("BATCH", "OWNER", "NAME", "TRIAL", "TOTAL", *(state.upper() for state in STATES), "WHY"),
         (
             (
                 _batch_label(row),
                 row.owner if several_owners else None,
                 output.cut(row.name, _NAME_WIDTH),
+                row.trial,
                 row.total,
                 *(getattr(row, state) or None for state in STATES),
                 row.reason,

@@ -66,8 +66,15 @@ def wait_and_exit(
 
 def tell(batch: BatchDetail) -> None:
     output.say(f"Batch {batch.batch}: {counts(batch)}.")
+    for remark in batch.remarks:
+        output.say(remark.message)
     if batch.failed or batch.held:
-        output.say(f'"roost q {batch.batch}" says what went wrong.')
+        output.say(f'"roost failures {batch.batch}" and "roost q {batch.batch}" say why.')
+
+
+def tell_remarks(batch: BatchDetail) -> None:
+    for remark in batch.remarks:
+        output.complain(remark.message, "note")
 
 
 @click.command()

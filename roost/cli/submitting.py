@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from roost.client import Client
+from roost.records import Submitted
 
 from . import output, results
 from .progress import Bar
@@ -37,17 +38,24 @@ def _description(words: Sequence[str]) -> dict[str, Any]:
 
 
 _words: Callable[..., Any] = click.argument("words", nargs=-1, metavar="FILE [NAME=VALUE]...")
+wait_option = click.option("--wait", is_flag=True, help='Then wait, and exit as "roost wait" does.')
 
 
 @click.command()
 @_words
 @click.option("--name", default="", metavar="NAME", help="Name the batch, as batch_name does.")
-@click.option("--wait", is_flag=True, help='Then wait for it, and exit as "roost wait" does.')
+@wait_option
 @click.option(
     "--trial",
     type=click.IntRange(min=1),
     metavar="N",
     help="Run the first N jobs alone. The rest start, sized from those, only if they complete.",
+)
+@click.option(
+    "--max-failures",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Hold the waiting jobs once N have failed.",
 )
 @click.option("--dry-run", is_flag=True, help="Only list the jobs. Needs no portal.")
 @click.option("--key", default="", metavar="KEY", help="A repeat with this key queues nothing new.")
@@ -57,6 +65,7 @@ def submit(
     name: str,
     wait: bool,
     trial: int | None,
+    max_failures: int | None,
     dry_run: bool,
     key: str,
     as_json: bool,
@@ -71,13 +80,22 @@ def submit(
       roost submit job.sub size=large --name sweep --wait
     """
     client, description = connect(), _description(words)
-    if trial:
-        description["overrides"].append(f"trial_jobs={trial}")
     if dry_run:
         _dry_run(client, description, as_json)
         return
     with Bar() as bar:
-        submitted = client.submit(**description, name=name, key=key, progress=bar.transfer)
+        submitted = client.submit(
+            **description,
+            name=name,
+            key=key,
+            trial=trial,
+            max_failures=max_failures,
+            progress=bar.transfer,
+        )
+    report(client, submitted, wait, as_json)
+
+
+def report(client: Client, submitted: Submitted, wait: bool, as_json: bool) -> None:
     output.findings(submitted.findings)
     if as_json:
         output.json_value({"batch": submitted.batch, "jobs": submitted.jobs})

@@ -27,9 +27,14 @@ from . import addresses
 from .errors import RoostError, Unreachable, WaitTimeout
 
 if TYPE_CHECKING:
+    from roost.failure_records import FailureGroup, Fixed, Reproduced
+
+    from .answers import Answers
     from .connection import Connection
     from .notices import NoticesClient
     from .pool import PoolClient
+    from .redoing import Files
+    from .templates import TemplateClient
 
 __all__ = ["Client", "RoostError", "Unreachable", "WaitTimeout"]
 
@@ -85,6 +90,13 @@ class Client:
         from .pool import PoolClient
 
         return PoolClient(self._portal)
+
+    @property
+    def templates(self) -> "TemplateClient":
+        """Saved submissions with fields."""
+        from .templates import TemplateClient
+
+        return TemplateClient(self._portal)
 
     def close(self) -> None:
         """Closes the connection. A later call opens a new one."""
@@ -154,17 +166,22 @@ class Client:
         directory: File = ".",
         name: str = "",
         key: str = "",
+        trial: int | None = None,
+        max_failures: int | None = None,
         progress: Progress = _ignore,
     ) -> Submitted:
         """Uploads what a description names, and queues its jobs.
 
         Give the description's `file` or its `text`. That file, and the paths in it, are relative
         to `directory`. `overrides` are its NAME=VALUE settings. With a `key` of your own, a
-        repeated call gives the same batch.
+        repeated call gives the same batch. The first `trial` jobs run alone, and the batch stops
+        itself after `max_failures`.
         """
         from . import describing, submitting
 
-        described = describing.read(file, overrides, text, directory)
+        limits = {"trial_jobs": trial, "max_failures": max_failures}
+        wanted = {command: str(count) for command, count in limits.items() if count}
+        described = describing.read(file, overrides, text, directory, wanted)
         return submitting.submit(lambda: self._portal, described, name, key, progress, self._notice)
 
     def check(
@@ -286,6 +303,100 @@ class Client:
 
         return fetching.fetch(self._portal, *_parsed(id), to, logs, progress)
 
+    # Failures, and running again
+
+    def failures(self, batch: Id) -> "list[FailureGroup]":
+        """Its failed jobs and those held for a fault, by cause. The largest group is first."""
+        from roost.failure_records import FailureGroup
+
+        return list(self._portal.rows(f"batches/{_batch(batch)}/failures/", FailureGroup))
+
+    def failed_jobs(self, batch: Id, cause: str) -> Iterator[str]:
+        """The jobs of the group whose `id` is `cause`."""
+        from urllib.parse import quote
+
+        from roost.failure_records import GroupMember
+
+        route = f"batches/{_batch(batch)}/failures/{quote(cause, safe='')}/jobs/"
+        return (member.job for member in self._portal.rows(route, GroupMember))
+
+    def fix(
+        self,
+        id: Id,
+        settings: Mapping[str, object] | None = None,
+        *,
+        files: "Files" = (),
+        text: str | None = None,
+        directory: File = ".",
+        cause: str = "",
+        rest: bool = False,
+        progress: Progress = _ignore,
+    ) -> "Fixed":
+        """Changes one job, one group of a batch's failures or all of them, and runs those again.
+
+        `files` replace the batch's, and `text` its description. With `rest`, the jobs that have
+        yet to run get the changes too, and those that a trial or a stop has held go on.
+        """
+        from roost.failure_records import Fixed, FixOrder
+
+        from . import redoing
+
+        batch, proc = _parsed(id)
+        order = FixOrder(
+            settings=_texts(settings),
+            files=redoing.changed_files(self._portal, files, directory, progress),
+            text=text,
+            cause=cause,
+            procs=None if proc is None else [proc],
+            rest=rest,
+        )
+        return self._portal.post(f"batches/{batch}/fix/", order, Fixed)
+
+    def resubmit(
+        self,
+        batch: Id,
+        settings: Mapping[str, object] | None = None,
+        *,
+        files: "Files" = (),
+        text: str | None = None,
+        directory: File = ".",
+        name: str = "",
+        key: str = "",
+        progress: Progress = _ignore,
+    ) -> Submitted:
+        """Makes a new batch from an earlier one, with changes as for `fix`."""
+        from roost.failure_records import Resubmission
+
+        from . import redoing
+
+        route = f"batches/{_batch(batch)}/resubmit/"
+        folder = redoing.changed_files(self._portal, files, directory, progress)
+        asked = Resubmission(settings=_texts(settings), files=folder, text=text, name=name)
+        return redoing.queue(self._portal, route, asked, key)
+
+    def reproduce(
+        self,
+        job: Id,
+        to: File | None = None,
+        *,
+        attempt: int | None = None,
+        progress: Progress = _ignore,
+    ) -> "Reproduced":
+        """Writes an attempt's inputs, environment and command line to a new folder."""
+        from roost.failure_records import Reproduction
+
+        from . import reproducing
+
+        route = f"{self._job_route(job)}reproduction/"
+        found = self._portal.get(route, Reproduction, attempt=attempt)
+        return reproducing.reproduce(self._portal, found, to, progress)
+
+    def answers(self, batch: Id, *, progress: Callable[[int, int], None] = _ignore) -> "Answers":
+        """A batch's results table, charts, files and logs. `progress` gets jobs read and in all."""
+        from .answers import Answers
+
+        return Answers(self._portal, _batch(batch), progress)
+
     # Acting. Each takes batches and jobs, and returns how many jobs it changed.
 
     def hold(self, *ids: Id, reason: str = "") -> int:
@@ -306,7 +417,7 @@ class Client:
 
     def edit(self, id: Id, settings: Mapping[str, object]) -> int:
         """Changes what the next attempts ask for, as in {"request_memory": "4GB"}."""
-        return self._act("edit", [id], settings={key: str(each) for key, each in settings.items()})
+        return self._act("edit", [id], settings=_texts(settings))
 
     def _act(self, verb: str, ids: Iterable[Id], **details: object) -> int:
         named = [".".join(str(part) for part in _parsed(id) if part is not None) for id in ids]
@@ -326,6 +437,10 @@ class Client:
                 f"Batch {batch} has {total:,} jobs. Name one, such as {batch}.0.", "invalid"
             )
         return f"jobs/{batch}.{proc or 0}/"
+
+
+def _texts(settings: Mapping[str, object] | None) -> dict[str, str]:
+    return {name: str(value) for name, value in (settings or {}).items()}
 
 
 def _parsed(id: Id) -> tuple[int, int | None]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from roost.submit.dry_run import dry_run
 from roost.submit.findings import DescriptionError, Finding
 from roost.submit.planning import Plan, plan
+from roost.submit.rewriting import insisting
 from roost.submit.source import Source, decode
 from roost.submit.views import DiskView
 
@@ -26,8 +27,13 @@ class Described(NamedTuple):
 
 
 def read(
-    file: File | None, overrides: Overrides, text: str | bytes | None, directory: File
+    file: File | None,
+    overrides: Overrides,
+    text: str | bytes | None,
+    directory: File,
+    insisted: Mapping[str, str] | None = None,
 ) -> Described:
+    """Each of `insisted` wins over the description's own line."""
     if (file is None) == (text is None):
         raise TypeError("Give either a description's file or its text.")
     if not os.path.isdir(directory):
@@ -46,7 +52,7 @@ def read(
             overrides=[overrides] if isinstance(overrides, str) else list(overrides),
             seed=random.SystemRandom().getrandbits(53),
         )
-        return Described(plan(source, files, local=True), files)
+        return Described(plan(insisting(source, insisted or {}), files, local=True), files)
 
 
 def jobs(described: Described) -> list[dict[str, Any]]:

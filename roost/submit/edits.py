@@ -51,6 +51,14 @@ def attribute_edits(changes: Mapping[str, str]) -> dict[str, str]:
     return edits
 
 
+def is_editable(name: str) -> bool:
+    try:
+        _target(name.strip())
+    except Mistake:
+        return False
+    return True
+
+
 def _target(name: str) -> tuple[str, Convert]:
     macro = f"MY.{name[1:]}" if name.startswith("+") else name
     key = macro.lower()

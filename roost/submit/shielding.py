@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from roost.classad import literal
+from roost.classad import evaluate, literal
 
 from . import conversions, paths, quoting
 from .findings import Mistake
@@ -18,6 +18,7 @@ from .job import Job
 _OFFSET = 0x100000  # of a plane that is all private use
 _READ = re.compile(r"[^\w./:@+\-\x80-\U0010ffff]|\s")
 _SHIELDED = re.compile("[\U00100000-\U00103000]")
+_STRING = re.compile(r'"(?:\\"|[^"])*"')
 _SHELLS = frozenset(("sh", "bash", "dash", "ksh", "zsh"))
 _SHELL_TOKEN = re.compile(r"\\[\x00-\x7f]|\$\(|.", re.S)
 
@@ -36,7 +37,11 @@ def reveal(text: str) -> str:
 
 def in_expression(text: str) -> str:
     """The parser has let such a character through only inside a string."""
-    return _SHIELDED.sub(lambda found: literal(reveal(found[0]))[1:-1], _unbound(text))
+
+    def respelled(string: re.Match[str]) -> str:
+        return literal(_text(str(evaluate(string[0])))) if is_shielded(string[0]) else string[0]
+
+    return _STRING.sub(respelled, text) if is_shielded(text) else text
 
 
 def revealed(job: Job) -> Job:
@@ -66,13 +71,9 @@ def revealed(job: Job) -> Job:
     )
 
 
-def _unbound(text: str) -> str:
-    """So that a typed `$$(` is not filled in from the machine."""
-    return text.replace(shield("$$("), "$$(DOLLARDOLLAR)(")
-
-
 def _text(text: str) -> str:
-    return reveal(_unbound(text))
+    """A typed `$$(` must not be filled in from the machine."""
+    return reveal(text.replace(shield("$$("), "$$(DOLLARDOLLAR)("))
 
 
 def _texts(texts: tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -16,7 +16,8 @@ from .source import Answers
 
 _CLOCK = {"year": "%Y", "month": "%m", "day": "%d"}
 _SYSTEM = ("arch", "opsys", "opsysver", "opsysmajorver", "opsysandver", "islinux", "iswindows")
-MACROS = frozenset((*_CLOCK, "submit_time", *_SYSTEM))
+CLOCK_MACROS = frozenset((*_CLOCK, "submit_time"))
+MACROS = frozenset((*CLOCK_MACROS, *_SYSTEM))
 # A wildcard must not hand the submitter's own credentials to every machine of the pool.
 _CREDENTIALS = ("ROOST_TOKEN", "ROOST_JOIN_TOKEN")
 

@@ -97,7 +97,7 @@ def test_a_folder_goes_in_through_the_browser_and_its_results_come_back(pool, ne
     assert {job["machine"] for job in pool.json("q", batch)} == {"first", "second"}
     queue.reload()
     row_of(queue, batch).get_by_role("link").click()
-    queue.get_by_role("link", name="Results", exact=True).click()
+    queue.get_by_role("link", name="Files", exact=True).click()
     with queue.expect_download() as download:
         queue.get_by_role("link", name="Save result.7.txt").click()
     assert download.value.path().read_text() == "roost 7\n"

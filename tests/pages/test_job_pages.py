@@ -75,7 +75,7 @@ def test_an_admin_sees_a_batch_but_not_its_files(client, alice, admin):
     batch = submit(alice).pk
     client.force_login(admin)
     assert "Download results" not in client.get(f"/batches/{batch}/").text
-    for address in "results.zip", "?tab=results", "?tab=description":
+    for address in "results.zip", "files/", "?tab=description":
         assert client.get(f"/batches/{batch}/{address}").status_code == 403
     for address in "stdout", "files/out.txt", "results.zip":
         assert client.get(f"/jobs/{batch}.0/{address}").status_code == 403

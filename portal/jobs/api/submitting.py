@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from portal import paging
 from portal.accounts.authentication import caller
 from portal.jobs import queries, submission
+from portal.jobs.models import Batch
 from portal.pool.fit import fit
 from portal.refusals import Refusal
 from portal.storage import folders
@@ -25,7 +26,7 @@ from roost.submit.source import Source
 from .reading import BATCH_FILTERS, batch_filter
 
 MAX_KEY_LENGTH = 200
-_KEY = OpenApiParameter(
+KEY = OpenApiParameter(
     "Idempotency-Key",
     str,
     OpenApiParameter.HEADER,
@@ -54,6 +55,19 @@ class SampleJobs(Struct, forbid_unknown_fields=True):
     samples: Samples
 
 
+def idempotency_key(request: Request) -> str:
+    key = request.headers.get(KEY.name, "")
+    if len(key) > MAX_KEY_LENGTH or not key.isprintable():
+        message = f"An {KEY.name} is at most {MAX_KEY_LENGTH} printable characters."
+        raise Refusal(message, code="invalid")
+    return key
+
+
+def submitted(batch: Batch) -> Response:
+    findings = msgspec.convert(batch.findings, list[Finding])
+    return Response(Submitted(batch.pk, batch.total, findings, batch.created), status=201)
+
+
 class Batches(TypedView):
     @extend_schema(
         operation_id="batches_list", parameters=BATCH_FILTERS, responses=page_of(BatchRow)
@@ -63,18 +77,12 @@ class Batches(TypedView):
         found = queries.batch_rows(caller(request), batch_filter(request), *paging.bounds(request))
         return paging.page(request, *found)
 
-    @extend_schema(parameters=[_KEY], request=NewBatch, responses={201: Submitted})
+    @extend_schema(parameters=[KEY], request=NewBatch, responses={201: Submitted})
     def post(self, request: Request) -> Response:
         """Submits a batch, which is durable once this answers. A refusal lists its `findings`."""
         owner, asked = caller(request), body(request, NewBatch)
-        key = request.headers.get(_KEY.name, "")
-        if len(key) > MAX_KEY_LENGTH or not key.isprintable():
-            message = f"An {_KEY.name} is at most {MAX_KEY_LENGTH} printable characters."
-            raise Refusal(message, code="invalid")
-        folder = folders.owned(owner, asked.folder)
-        batch = submission.submit(owner, folder, asked.source, asked.name.strip(), key)
-        findings = msgspec.convert(batch.findings, list[Finding])
-        return Response(Submitted(batch.pk, batch.total, findings, batch.created), status=201)
+        key, folder = idempotency_key(request), folders.owned(owner, asked.folder)
+        return submitted(submission.submit(owner, folder, asked.source, asked.name.strip(), key))
 
 
 class CheckView(TypedView):

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from django import template
 from django.utils.html import format_html, format_html_join
 
-from portal.pages.templatetags.ui import badge, counted, size
+from portal.pages.templatetags.ui import badge, counted, duration, size
 from roost.reasons import Reason
 from roost.records import BatchRow, Command, Result
 
@@ -29,6 +29,9 @@ _EVENTS = {
     "remove": ("Removed", "failed"),
     "rerun": ("Queued again", "idle"),
     "edit": ("Edited", "idle"),
+    "fix": ("Fixed", "idle"),
+    "bar": ("Machine barred", "held"),
+    "trial_passed": ("Trial passed", "completed"),
 }
 
 
@@ -129,3 +132,24 @@ def result_url(result: Result, batch: int) -> str:
         return ""
     place = f"files/{quote(result.path)}" if result.kind == "file" else result.kind
     return f"/jobs/{batch}.{result.proc}/{place}?attempt={result.attempt}"
+
+
+@register.simple_tag
+def preview_url(result: Result, batch: int) -> str:
+    place = f"preview/{quote(result.path)}" if result.kind == "file" else f"{result.kind}/preview/"
+    return f"/jobs/{batch}.{result.proc}/{place}?attempt={result.attempt}"
+
+
+@register.filter
+def roughly(seconds: float) -> str:
+    """An estimate, with no more digits than it deserves."""
+    if seconds < 55:
+        return f"{max(5, round(seconds / 5) * 5)} s"
+    return f"{round(seconds / 60)} min" if seconds < 3570 else duration(round(seconds / 600) * 600)
+
+
+@register.simple_tag(takes_context=True)
+def batch_tab(context: template.Context, name: str, label: str, address: str) -> str:
+    current = "page" if context["tab"] == name else "false"
+    link = '<a href="/batches/{}/{}" aria-current="{}">{}</a>'
+    return format_html(link, context["batch"].pk, address, current, label)

@@ -37,7 +37,7 @@ class JobScreen(Screen):
         batch = queries.batch_for(user, self.batch)
         job, is_owner = queries.job_detail(user, batch, self.proc), batch.owner_id == user.pk
         shown = {"job": job, "last": job.tries[-1] if job.tries else None}
-        head = {**shown, "name": batch.name, "total": batch.total}
+        head = {**shown, "name": batch.name, "total": batch.total, "is_owner": is_owner}
         history = [self._files(batch, job)] if is_owner and job.tries else []
         if job.tries:
             history.append(Part("attempts", "jobs/attempts.html", {"job": job, "links": is_owner}))
@@ -97,7 +97,14 @@ def page(request: HttpRequest, batch: int, proc: int) -> HttpResponse:
     user = visitor(request)
     is_owner = queries.batch_for(user, batch).owner_id == user.pk
     screen = JobScreen(request.GET, batch, proc)
-    return screen.page(request, job=f"{batch}.{proc}", is_owner=is_owner, edit_form=EditForm())
+    job, chosen = f"{batch}.{proc}", f" --attempt {screen.attempt}" if screen.attempt else ""
+    return screen.page(
+        request,
+        job=job,
+        is_owner=is_owner,
+        edit_form=EditForm(),
+        reproduce=f"roost reproduce {job}{chosen} --run",
+    )
 
 
 def file(request: HttpRequest, batch: int, proc: int, path: str) -> HttpResponseBase:

@@ -24,6 +24,7 @@ from roost.submit import limits, tables
 from roost.submit.findings import DescriptionError, Finding, Mistake
 from roost.submit.form import write_description
 from roost.submit.planning import Plan
+from roost.submit.rewriting import insisting
 from roost.submit.source import Source, decode
 
 
@@ -36,7 +37,8 @@ class _Draft:
         self.files = folders.view(self.folder.pk)
         self.form = DraftForm(request.POST)
         self.mistakes = {name: " ".join(map(str, told)) for name, told in self.form.errors.items()}
-        self.source = None if self.mistakes else self._source()
+        source = None if self.mistakes else self._source()
+        self.source = source and insisting(source, self.form.safeguards())
 
     def _source(self) -> Source | None:
         given = self.form.cleaned_data

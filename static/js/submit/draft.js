@@ -44,7 +44,8 @@ export function restore() {
   Object.assign(draft, stored.draft);
   for (const [name, value] of Object.entries(stored.typed)) {
     const field = form.elements.namedItem(name);
-    if (field) field.value = value;
+    if (field?.type === "checkbox") field.checked = true;
+    else if (field) field.value = value;
   }
 }
 

@@ -31,7 +31,7 @@ function showCheck(answer) {
   fill(byId("written").querySelector("ol"), "li", written.trimEnd().split("\n"));
   fill(byId("columns"), "li", answer.columns);
   markLines(answer.marks);
-  for (const input of form.querySelectorAll(".field input")) {
+  for (const input of form.querySelectorAll(".field input, .guard [type=number]")) {
     input.setAttribute("aria-invalid", answer.invalid.includes(input.name));
   }
 }
@@ -180,6 +180,8 @@ form.addEventListener("submit", submit);
 form.addEventListener("input", ({ target }) => {
   if (!target.name) return;
   tell(byId("send-problem"), "");
+  // Typing a trial's size, or a number of failures, asks for that safeguard.
+  if (target.matches(".guard [type=number]")) target.closest(".guard").querySelector("input").checked = true;
   if (target.name === "mode" && target.value === "text" && !text.value) takeOver();
   changed(TYPING_PAUSE_MS);
 });

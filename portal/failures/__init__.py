@@ -1,0 +1,1 @@
+"""Failures by cause, and the ways to run again: fix, resubmit and reproduce."""

@@ -1,0 +1,78 @@
+"""Tells how a batch's trial stands, whether it has stopped itself, and which machines it bars."""
+
+from collections import Counter
+
+from django.db.models import Count
+
+from roost.reasons import Reason
+from roost.records import Remark
+
+from .causes import NO_FAULTS
+from .models import Batch, Event, Job, State, Trial, job_id
+
+STOPS = (Reason.TRIAL_FAILED, Reason.MASS_FAILURE)
+
+
+def barred(batch: Batch) -> list[str]:
+    return list(batch.bars.order_by("pk").values_list("machine__name", flat=True))
+
+
+def remarks(batch: Batch, machines: list[str]) -> list[Remark]:
+    """None of them quotes a log. `machines` are the barred ones."""
+    may_be_stopped = batch.held and (batch.trial == Trial.FAILED or batch.max_failures)
+    held = _stopped(batch) if may_be_stopped else Counter()
+    told = [_trial(batch, held[Reason.TRIAL_FAILED])] if batch.trial else []
+    if count := held[Reason.MASS_FAILURE]:
+        message = (
+            f"The batch stopped itself after {_jobs(batch.max_failures)} had failed."
+            f" {_are_held(count)}"
+        )
+        told.append(Remark("mass_failure", message, count))
+    if machines:
+        is_one = len(machines) == 1
+        message = (
+            f"{', '.join(machines)} failed jobs that other machines complete, and"
+            f" {'gets' if is_one else 'get'} no more of this batch. Those jobs run elsewhere,"
+            " at no cost in retries."
+        )
+        told.append(Remark("barred", message))
+    return told
+
+
+def first_held_by_hand(batch: Batch) -> int | None:
+    """By a person, or by its description."""
+    keys, codes = (job_id(batch.pk, 0), job_id(batch.pk, batch.total)), NO_FAULTS - set(STOPS)
+    rows = Job.objects.filter(pk__range=keys, state=State.HELD, reason_code__in=codes)
+    if job := rows.only("pk").order_by("pk").first():
+        return job.proc
+    steps = batch.steps.filter(rest_state=State.HELD, rest_reason_code__in=codes)
+    return min((step.rest.start for step in steps.defer("definition") if step.rest), default=None)
+
+
+def _trial(batch: Batch, held: int) -> Remark:
+    trial = f"trial of {_jobs(batch.trial_jobs)}"
+    if batch.trial == Trial.RUNNING:
+        return Remark("trial_running", f"A {trial} runs first. The rest start if it goes well.")
+    if batch.trial == Trial.FAILED:
+        message = f"The {trial} failed." + (f" {_are_held(held)}" if held else "")
+        return Remark("trial_failed", message, held)
+    events = Event.objects.filter(batch=batch, proc=None, kind="trial_passed")
+    sizes = events.order_by("-pk").values_list("message", flat=True).first() or ""
+    return Remark("trial_passed", f"The {trial} passed. {sizes}".strip())
+
+
+def _stopped(batch: Batch) -> Counter[str]:
+    keys = (job_id(batch.pk, 0), job_id(batch.pk, batch.total))
+    rows = Job.objects.filter(pk__range=keys, state=State.HELD, reason_code__in=STOPS)
+    held = Counter(dict(rows.values_list("reason_code").annotate(Count("pk"))))
+    for step in batch.steps.filter(rest_state=State.HELD).defer("definition"):
+        held[step.rest_reason_code] += len(step.rest)
+    return held
+
+
+def _jobs(count: int) -> str:
+    return f"{count:,} job{'s' * (count != 1)}"
+
+
+def _are_held(count: int) -> str:
+    return f"{_jobs(count)} that had yet to run {'is' if count == 1 else 'are'} held."

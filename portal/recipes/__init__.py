@@ -1,0 +1,1 @@
+"""Templates: saved submissions with fields, which their owners share with groups."""

@@ -1,0 +1,183 @@
+import pytest
+
+from portal.failures import fixing, reproducing, resubmitting
+from portal.jobs import actions, queries
+from portal.jobs.models import Bar, Version
+from portal.refusals import Refusal
+from portal.storage import blobs
+from roost import protocol
+from roost.failure_records import FixOrder, Resubmission
+from roost.protocol import Outcome
+from tests.dispatch.simulation import attempts, counts, output_files
+from tests.failures.runs import content, drain, only
+
+OLD, NEW = b"#!/bin/sh\n", b"#!/bin/sh\n# mended\n"
+
+
+@pytest.fixture
+def machine(sim):
+    return sim.machine()
+
+
+@pytest.fixture
+def fix(sim, alice):
+    def fix(batch, files=None, **order):
+        batch.refresh_from_db()
+        return sim.do(
+            fixing.fix, alice, batch, FixOrder(files=files and only(alice, files), **order)
+        )
+
+    return fix
+
+
+@pytest.fixture
+def batch(sim, machine):
+    """Jobs 0 and 2 fail in one way, job 1 in another, and job 3 completes."""
+    text = "x = 1\narguments = $(x) $(row)\ntransfer_input_files = in/a.txt\nqueue row from rows"
+    made = sim.submit(text, files={"rows": b"a\nb\nc\nd\n", "in/a.txt": b"a"})
+    drain(machine, lambda claim: ("one", "other", "one", None)[claim.proc])
+    return made
+
+
+def causes(api, batch):
+    return [group["id"] for group in api.rows(f"batches/{batch.pk}/failures/")]
+
+
+def script_of(batch, proc, attempt):
+    found = reproducing.reproduction(batch, proc, attempt)
+    return blobs.read(next(file.sha256 for file in found.files if file.path == "run.sh"))
+
+
+def test_only_the_group_runs_again_with_the_mended_file(api, fix, batch, machine, alice):
+    assert fix(batch, {"run.sh": NEW}, cause=causes(api, batch)[0]).rerun == 2
+    assert [(claim.proc, content(claim)) for claim in drain(machine)] == [(0, NEW), (2, NEW)]
+    assert counts(batch) == {"completed": 3, "failed": 1}
+    assert [script_of(batch, *each) for each in ((0, 1), (0, 2), (1, 1))] == [OLD, NEW, OLD]
+    assert [each.version for each in queries.job_detail(alice, batch, 0).tries] == [0, 1]
+
+
+def test_a_mended_table_and_macro_reach_the_jobs_and_a_later_fix_keeps_them(
+    fix, batch, machine, alice
+):
+    fix(batch, {"rows": b"A\nB\nC\nD\n", "A.TXT": b"new"}, procs=[0], settings={"x": "2"})
+    (claim,) = drain(machine, lambda claim: "one")
+    assert (claim.arguments, content(claim, "a.txt")) == (["2", "A"], b"new")
+    fix(batch, {"run.sh": NEW})
+    assert [each.arguments for each in drain(machine)] == [["2", "A"], ["1", "b"], ["1", "c"]]
+    assert [each.arguments for each in queries.commands(batch, [0, 3]).values()] == [
+        ["2", "A"],
+        ["1", "d"],
+    ]
+
+
+def test_a_new_description_wins_over_an_earlier_edit(sim, fix, machine, alice):
+    batch = sim.submit("request_memory = 100\nqueue", files={"job.sub": b""})
+    sim.do(actions.edit, alice, batch, None, {"request_memory": "200"})
+    machine.end(outcome=Outcome.OVER_MEMORY)
+    fix(batch, {"job.sub": b"\xef\xbb\xbfexecutable = run.sh\r\nrequest_memory = 300\r\nqueue\r\n"})
+    assert machine.claims[0].memory_mb == 300
+    machine.end(outcome=Outcome.OVER_MEMORY)
+    fix(batch, settings={"request_memory": "1GB"})
+    assert (machine.claims[0].memory_mb, Version.objects.count()) == (1024, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        ({"files": {"rows": b"a\n"}}, "it would have 1 job"),
+        ({"files": {"run (1).sh": NEW}}, 'No job would get "run (1).sh"'),
+        ({"text": "executable = gone.sh\nqueue 4"}, "gone.sh"),
+        ({"settings": {"y": "1"}}, "no such macro. It sets x"),
+        ({"settings": {"x": "1\nqueue 5"}}, "one line"),
+        ({"settings": {"request_memory": "lots of"}}, "request_memory"),
+        ({"cause": "abcdef12"}, "has the cause"),
+        ({"procs": [4]}, "no job"),
+    ],
+)
+def test_a_bad_fix_changes_nothing(fix, batch, change, told):
+    with pytest.raises(Refusal) as refused:
+        fix(batch, **change)
+    assert told in refused.value.message
+    assert (counts(batch), Version.objects.count()) == ({"completed": 1, "failed": 3}, 0)
+
+
+def test_an_unsaved_file_is_pointed_out(fix, batch):
+    assert [each.code for each in fix(batch, {"run.sh": OLD}).findings] == ["unchanged-file"]
+
+
+def test_a_fix_of_a_failed_trial_tries_again_and_then_frees_the_rest(sim, fix, machine, alice):
+    batch = sim.submit("trial_jobs = 2\nqueue 600")
+    sim.do(actions.hold, alice, batch, [3])
+    drain(machine, lambda claim: "boom" if claim.proc else None)
+    assert fix(batch, {"run.sh": b"#!/bin/sh\n# no better"}, rest=True).released == 597
+    assert [claim.proc for claim in drain(machine, lambda claim: "boom")] == [1]
+    fix(batch, {"run.sh": NEW}, rest=True)
+    for proc in (1, 2, 4):
+        assert (machine.claims[0].proc, content(machine.claims[0])) == (proc, NEW)
+        machine.end()
+    assert [script_of(batch, proc, None) for proc in (0, 3, 599)] == [OLD, NEW, NEW]
+    assert (counts(batch)["held"], batch.trial) == (1, "passed")
+
+
+def test_a_running_job_keeps_its_version_through_a_fix_and_a_restart(sim, fix, machine):
+    batch = sim.submit("output = old.txt\nqueue 3")
+    machine.end(exit_code=1)
+    fix(batch, settings={"output": "new.txt"}, rest=True)
+    sim.restart()
+    machine.connect()
+    drain(machine)
+    places = [attempts(batch, proc)[-1].stdout_destination for proc in range(3)]
+    assert places == ["new.txt", "old.txt", "new.txt"]
+
+
+def test_a_fix_that_works_elsewhere_first_blames_no_machine(sim, fix):
+    slow, quick = sim.machine("slow"), sim.machine("quick")
+    batch = sim.submit("queue 8")
+    while slow.claims or quick.claims:
+        for each in (slow, quick):
+            if each.claims:
+                each.end(exit_code=1)
+    fix(batch, {"run.sh": NEW})
+    drain(quick)
+    sim.wait(2)
+    assert (counts(batch), Bar.objects.count()) == ({"completed": 7, "running": 1}, 0)
+
+
+def test_an_attempt_is_reproduced_with_its_machines_values_and_its_checkpoint(sim):
+    machine = sim.machine(ad={"Flavour": '"old"'})
+    batch = sim.submit("arguments = $$(Flavour)\nenvironment = A=$$([1 + 1])\nqueue")
+    saved = output_files({"state": b"42"})
+    machine.report(protocol.Checkpoint(attempt=machine.attempts[0], number=1, files=saved))
+    machine.advertise(Flavour='"new"')
+    machine.end(outcome=Outcome.EVICTED)
+    sim.wait(2)
+    first, second = (reproducing.reproduction(batch, 0, number) for number in (1, None))
+    assert (first.arguments, first.environment, first.restored) == (["old"], {"A": "2"}, [])
+    claim = machine.claims[0]
+    assert (second.arguments, second.files, second.restored) == (
+        ["new"],
+        claim.inputs,
+        claim.restored,
+    )
+    assert [file.path for file in second.restored] == ["state"]
+
+
+def test_a_resubmission_starts_from_the_last_fix_and_its_settings_win(
+    sim, fix, batch, machine, alice
+):
+    fix(batch, {"run.sh": NEW})
+    drain(machine)
+    asked = Resubmission(settings={"X": "7", "RequestMemory": "1GB"})
+    again = sim.do(resubmitting.resubmit, alice, batch, asked, "key")
+    claim = machine.claims[0]
+    assert (claim.batch, claim.arguments, claim.memory_mb) == (again.pk, ["7", "a"], 1024)
+    assert content(claim) == NEW
+    assert resubmitting.resubmit(alice, batch, asked, "key") == again
+
+
+def test_an_option_and_a_count_can_be_changed_though_they_are_no_macros(sim, machine, alice):
+    batch = sim.submit('arguments = "--alpha 0.5 --output=a.txt --fast"\nqueue 1')
+    drain(machine)
+    asked = Resubmission(settings={"alpha": "2", "arg_output": "b.txt", "jobs": "3"})
+    assert sim.do(resubmitting.resubmit, alice, batch, asked).total == 3
+    assert machine.claims[0].arguments == ["--alpha", "2", "--output=b.txt", "--fast"]
