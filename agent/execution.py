@@ -256,12 +256,12 @@ class Execution:
 
     def collect(self, order: e.Collect) -> None:
         collection = self._collection()
-        top = None if order.checkpoint or self.claim.image else self._few_small_files()
+        logs = self.logs[0].size() + self.logs[1].size()
+        top = None if order.checkpoint or self.claim.image else self._few_small_files(logs)
         if top is None:
             self._site.spawn(self._collect_slowly(collection, order))
             return
         assert self.sandbox
-        logs = self.logs[0].size() + self.logs[1].size()
         order = self._with_last_size(order, logs + sum(found.st_size for _, found in top))
         ended = collection.ended(order, self.meter, top)
         self._site.workspace.recycle(self.sandbox.path, self.claim.owner, [name for name, _ in top])
@@ -277,11 +277,11 @@ class Execution:
         ending = replace(order.ending, outcome=outcome, message=message)
         return replace(order, ending=ending, outputs=False)
 
-    def _few_small_files(self) -> list[tuple[str, os.stat_result]] | None:
+    def _few_small_files(self, log_bytes: int) -> list[tuple[str, os.stat_result]] | None:
         """The sandbox's entries, if they and the logs are no more than that."""
         if not self.sandbox:
             return None
-        top, size = [], self.logs[0].size() + self.logs[1].size()
+        top, size = [], log_bytes
         try:
             for entry in self.sandbox.entries():
                 top.append(entry)

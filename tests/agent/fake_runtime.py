@@ -52,6 +52,8 @@ def start(words):
 
 def inspect(words):
     facts = load(words[-1])
+    with contextlib.suppress(FileNotFoundError), open(f"{HOME}/wrong-pid") as file:
+        facts["Pid"] = file.read()
     print(*(facts.get(field.strip("{}").removeprefix(".State."), 0) for field in words[1].split()))
 
 

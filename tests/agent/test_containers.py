@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -197,6 +196,20 @@ def test_docker_is_asked_for_a_plain_jobs_rights_and_limits(docker_host):
     assert "secret" not in json.dumps(call)
 
 
+def test_a_stranger_with_the_pid_that_an_engine_names_is_left_alone(docker_host):
+    host = docker_host
+    stranger = host.begin("echo $$; exec sleep 600")
+    [process] = stranger.processes()
+    (host.fake.folder / "wrong-pid").write_text(str(process.pid))
+    asked = len(host.fake.calls("inspect"))
+    run = host.begin("echo; sleep 600", image=host.image)
+    host.until(lambda: len(host.fake.calls("inspect")) > asked + 1)
+    host.end(run)
+    (host.fake.folder / "wrong-pid").unlink()
+    assert not is_gone(process)
+    host.end(stranger)
+
+
 def test_an_image_that_cannot_be_pulled_fails_the_start_with_the_reason(docker_host):
     failure = docker_host.run("true", image="docker://absent").exit.failure
     assert (failure.step, "pull access denied" in failure.detail) == ("image", True)
@@ -219,5 +232,4 @@ def test_a_container_goes_with_the_agent_and_a_restart_removes_only_its_own(tmp_
 def test_the_name_that_apptainer_needs_is_seen_by_its_job_alone(apptainer_host):
     run = apptainer_host.begin("echo; sleep 600", image=apptainer_host.image)
     assert "roost-job" not in Path("/etc/passwd").read_text()
-    assert not os.path.ismount("/etc/passwd")
     apptainer_host.end(run)

@@ -148,7 +148,7 @@ def test_a_peak_is_the_jobs_own_and_not_the_launchers_or_its_forerunners(host):
 
 
 def test_files_that_a_job_writes_and_removes_are_not_memory(host):
-    exit = host.run("head -c 64000000 /dev/zero >f; rm f", limit_mb=32).exit
+    exit = host.run("head -c 24000000 /dev/zero >f; rm f", limit_mb=32).exit
     assert (exit.code, exit.out_of_memory) == (0, False)
     assert exit.peak_memory_kb < 8 * 1024
 

@@ -113,19 +113,24 @@ class EngineJob(Job):
         return options
 
     async def _find_first(self, image: Image) -> None:
+        while not os.path.exists(f"{image.notes}/made"):
+            await asyncio.sleep(0.1)
         pause = 0.1
         while not self._first:
             await asyncio.sleep(pause)
-            pause = min(pause * 1.2, 1)
-            if os.path.exists(f"{image.notes}/made"):
-                with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
-                    question = ("inspect", "--format", "{{.State.Pid}}", self._name)
-                    self._first = processes.look_up(
-                        int(await in_thread(self._engine.ask, *question))
-                    )
+            pause = min(pause * 1.3, 30)
+            with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
+                question = ("inspect", "--format", "{{.State.Pid}}", self._name)
+                self._first = self._if_its_own(int(await in_thread(self._engine.ask, *question)))
         self.supervisor.restraint.lower([process.pid for process in self._roll()])
         if self.suspended:
             self.suspend()
+
+    def _if_its_own(self, pid: int) -> Process | None:
+        """An engine in another pid namespace gives a number that may be a stranger's here."""
+        process = processes.look_up(pid)
+        is_new = process and process.born + 1 / processes.TICKS >= self.born
+        return process if is_new and processes.uid_of(pid) == (self.uid or os.geteuid()) else None
 
     def take_roll(self, family: list[Process], table: processes.Table) -> None:
         first = self._first

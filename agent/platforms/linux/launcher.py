@@ -5,7 +5,6 @@ job leaves behind, so nothing gets out of its tree, and it kills that tree when 
 Each import makes every fork dearer, so it takes few, and none from Roost.
 """
 
-import contextlib
 import ctypes
 import errno
 import gc
@@ -13,6 +12,7 @@ import marshal
 import os
 import select
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,12 +29,30 @@ PR_SET_CHILD_SUBREAPER = 36
 # key, which marks its processes whatever becomes of their parents, sessions and variables.
 RLIMIT_LOCKS = 10
 FAREWELL_SECONDS = 60
+# Pids rise, and cannot come round again in this time.
+YOUNG_SECONDS, FEW_PIDS = 0.1, 100
+OPEN_DOORS = 200
 CLONE_NEWNS, MS_BIND, MS_REC, MS_SLAVE = 0x20000, 0x1000, 0x4000, 0x80000
 WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 # Held back, not ignored: a job would inherit an ignored signal.
 BLOCKED = (signal.SIGHUP, signal.SIGINT, signal.SIGPIPE, signal.SIGQUIT, signal.SIGTERM)
-LIBC = ctypes.CDLL(None, use_errno=True)
+LIBC = ctypes.PyDLL(None, use_errno=True)
+CHILDREN = f"/proc/self/task/{os.getpid()}/children"
+LISTS_CHILDREN = os.path.exists(CHILDREN)  # not without CONFIG_PROC_CHILDREN
 Limit = ctypes.c_uint64 * 2
+
+
+class Ignoring:
+    """contextlib.suppress, without all that its module would import."""
+
+    def __init__(self, *kinds: type[Exception]) -> None:
+        self.kinds = kinds
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, trace: object) -> bool:
+        return isinstance(error, self.kinds)
 
 
 def pack(message: "Message") -> bytes:
@@ -51,20 +69,19 @@ def unpack(buffer: bytearray) -> "list[Message]":
     return messages
 
 
-def children() -> set[int]:
-    me = os.getpid()
+def is_child(pid: int) -> bool:
     try:
-        with open(f"/proc/{me}/task/{me}/children", "rb", buffering=0) as listing:
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def children() -> set[int]:
+    if LISTS_CHILDREN:
+        with open(CHILDREN, "rb", buffering=0) as listing:
             return set(map(int, listing.read().split()))
-    except FileNotFoundError:  # a kernel without CONFIG_PROC_CHILDREN
-        found = set()
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-            try:
-                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            except ChildProcessError:
-                continue
-            found.add(pid)
-        return found
+    return set(filter(is_child, map(int, filter(str.isdigit, os.listdir("/proc")))))
 
 
 def figure(path: str, label: bytes) -> int:
@@ -83,9 +100,9 @@ def tell_kernel(path: str, text: bytes) -> None:
         os.close(file)
 
 
-def enter_cgroups(doors: list[str]) -> None:
+def enter_cgroups(doors: list[int]) -> None:
     for door in doors:
-        tell_kernel(door, b"0")
+        os.write(door, b"0")
 
 
 def spawn_plain(order: "Order") -> int:
@@ -122,12 +139,11 @@ def redirect(order: "Order", as_job: bool) -> None:
             os.dup2(file, number)
 
 
-def give_way(order: "Order") -> None:
-    if order["nice"]:
-        os.nice(order["nice"])
-        # Most desktops share the cores out between sessions first, whatever their processes' nice.
-        with contextlib.suppress(OSError):
-            tell_kernel("/proc/self/autogroup", b"%d" % order["nice"])
+def give_way(nice: int) -> None:
+    os.nice(nice)
+    # Most desktops share the cores out between sessions first, whatever their processes' nice.
+    with Ignoring(OSError):
+        tell_kernel("/proc/self/autogroup", b"%d" % nice)
 
 
 def lay_over(files: list[tuple[str, str]]) -> None:
@@ -150,12 +166,20 @@ def take_account(order: "Order") -> None:
         os.umask(0o002)  # what it leaves on a share is for the group, as its uid is only lent
 
 
+def fork() -> int:
+    """os.fork would mend the interpreter's threads and locks, which the child never needs."""
+    if (pid := LIBC.fork()) < 0:
+        raise OSError(ctypes.get_errno(), "fork")
+    return int(pid)
+
+
 def become_job(order: "Order", failures: int) -> "NoReturn":
     step = "container"
     try:
         os.setsid()
         enter_cgroups(order["cgroups"])
-        give_way(order)
+        if order["nice"]:
+            give_way(order["nice"])
         if order["overlays"]:
             lay_over(order["overlays"])
         step = "logs"
@@ -192,7 +216,9 @@ class Launcher:
         self.unread, self.unsent = bytearray(), bytearray()
         self.keys: dict[int, int] = {}  # a job's first process -> the agent's name for it
         self.running: dict[int, Order] = {}
+        self.doors: dict[str, int] = {}  # kept open, as short jobs reuse their cgroups
         self.own_peak_kb = 0
+        self.load = os.open("/proc/loadavg", os.O_RDONLY)  # ends with the newest pid
         self.cpus: list[int] | None = None
         self.failures: dict[int, tuple[str, int]] = {}
         self.failures_in, self.failures_out = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
@@ -218,33 +244,47 @@ class Launcher:
 
     def flush(self) -> None:
         if self.unsent:
-            with contextlib.suppress(BlockingIOError):
+            with Ignoring(BlockingIOError):
                 del self.unsent[: os.write(self.news, self.unsent)]
 
     def start(self, key: int, order: "Order") -> None:
-        pid = 0
-        LIBC.setrlimit64(RLIMIT_LOCKS, Limit(key, -1))
-        if order["cpus"] != self.cpus:  # for the job to inherit
-            self.cpus = order["cpus"]
-            with contextlib.suppress(OSError):  # a core may have gone offline
-                os.sched_setaffinity(0, self.cpus or os.sched_getaffinity(os.getppid()))
-        if order["plain"]:
-            # posix_spawn does not tell which step failed; the long way round will.
-            # A Python built for an old glibc, as the bundle's is, lacks its setsid.
-            with contextlib.suppress(OSError, ValueError, NotImplementedError):
-                pid = spawn_plain(order)
+        pid, since = 0, time.monotonic()
         try:
-            pid = pid or os.fork() or become_job(order, self.failures_out)
+            self.prepare(key, order)
+            if order["plain"]:
+                # posix_spawn does not tell which step failed; the long way round will.
+                # A Python built for an old glibc, as the bundle's is, lacks its setsid.
+                with Ignoring(OSError, ValueError, NotImplementedError):
+                    pid = spawn_plain(order)
+            pid = pid or fork() or become_job(order, self.failures_out)
         except OSError as error:
             self.unsent += pack(("exited", key, 0, (0.0, 0, 0), ("container", error.errno), False))
         else:
             self.keys[pid] = key
-            self.running[key] = {name: order[name] for name in ("thawing", "farewell")}
+            self.running[key] = {
+                "thawing": order["thawing"],
+                "farewell": order["farewell"],
+                "since": since,
+            }
             self.unsent += pack(("started", key, pid))
+
+    def prepare(self, key: int, order: "Order") -> None:
+        """What the job can inherit is cheaper done here than in a copy of this process."""
+        LIBC.setrlimit64(RLIMIT_LOCKS, Limit(key, -1))
+        if order["cpus"] != self.cpus:
+            self.cpus = order["cpus"]
+            with Ignoring(OSError):  # a core may have gone offline
+                os.sched_setaffinity(0, self.cpus or os.sched_getaffinity(os.getppid()))
+        while len(self.doors) > OPEN_DOORS:
+            os.close(self.doors.pop(next(iter(self.doors))))
+        for name in ("cgroups", "own_cgroups"):
+            for path in order[name]:
+                self.doors[path] = self.doors.get(path) or os.open(path, os.O_WRONLY)
+            order[name] = [self.doors[path] for path in order[name]]
 
     def send_signal(self, key: int, number: int) -> None:
         for pid in (pid for pid, its_key in self.keys.items() if its_key == key):
-            with contextlib.suppress(PermissionError):
+            with Ignoring(PermissionError):
                 try:
                     os.killpg(pid, number)
                 except ProcessLookupError:  # it has not made its group yet
@@ -263,11 +303,19 @@ class Launcher:
         except ChildProcessError:
             childless = True
         # What outlives a job's first process has been adopted by now. Mostly there is nothing.
-        strays = bool(ended and not childless and children() - self.keys.keys())
+        strays = bool(ended) and not childless and self.has_strays(*min(ended)[:2])
         for key, pid, status, used in ended:
             del self.running[key]
             failure = self.failure_of(pid) if status else None
             self.unsent += pack(("exited", key, status, used, failure, strays))
+
+    def has_strays(self, key: int, leader: int) -> bool:
+        """What a job that was only just started has left can only have the pids since its own."""
+        if time.monotonic() - self.running[key]["since"] < YOUNG_SECONDS:
+            newest = int(os.pread(self.load, 128, 0).split()[-1])
+            if 0 <= newest - leader < FEW_PIDS:
+                return any(is_child(p) for p in range(leader + 1, newest + 1) if p not in self.keys)
+        return bool(children() - self.keys.keys())
 
     def bury(self, pid: int) -> tuple[int, tuple[float, int, int]]:
         _, status, used = os.wait4(pid, 0)
@@ -281,20 +329,20 @@ class Launcher:
     def leave(self) -> None:
         for order in self.running.values():
             if order["thawing"]:
-                with contextlib.suppress(OSError):
+                with Ignoring(OSError):
                     tell_kernel(order["thawing"], b"THAWED")
         kill_everything()
         # A container may be the child of a daemon, and out of our reach.
         for argv, environment in filter(None, (each["farewell"] for each in self.running.values())):
-            with contextlib.suppress(OSError):
+            with Ignoring(OSError):
                 os.posix_spawn(argv[0], argv, environment, setsigmask=())
         signal.alarm(FAREWELL_SECONDS)
-        with contextlib.suppress(ChildProcessError):
+        with Ignoring(ChildProcessError):
             while True:
                 os.wait()
 
     def failure_of(self, pid: int) -> tuple[str, int] | None:
-        with contextlib.suppress(BlockingIOError):
+        with Ignoring(BlockingIOError):
             for child, step, number in unpack(bytearray(os.read(self.failures_in, 2**20))):
                 self.failures[child] = (step, number)
         return self.failures.pop(pid, None)
@@ -304,9 +352,9 @@ def kill_everything() -> None:
     """Each death hands that process's children to us, until there are none."""
     while victims := children():
         for pid in victims:
-            with contextlib.suppress(OSError):
+            with Ignoring(OSError):
                 os.kill(pid, signal.SIGKILL)
-            with contextlib.suppress(OSError):
+            with Ignoring(OSError):
                 os.killpg(pid, signal.SIGKILL)
         for pid in victims:
             os.waitpid(pid, 0)
@@ -325,8 +373,10 @@ def main() -> None:
         sys.exit("This kernel cannot hand a job's orphans to the agent.")
     gc.disable()  # it makes no cycles, and a collection in a child would copy every page
     launcher = Launcher(orders, news)
+    if hasattr(LIBC, "malloc_trim"):
+        LIBC.malloc_trim(0)  # what compiling this file took, each fork would have to map
     try:
-        with contextlib.suppress(BrokenPipeError):
+        with Ignoring(BrokenPipeError):
             launcher.serve()
     finally:
         launcher.leave()

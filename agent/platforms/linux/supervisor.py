@@ -55,12 +55,13 @@ class Supervisor:
             self._send("signal", job.key, int(number))
 
     def _start_launcher(self) -> subprocess.Popen[bytes]:
+        loader = {name: value for name, value in os.environ.items() if name.startswith("LD_")}
         process = subprocess.Popen(
             [sys.executable, "-I", "-S", "-X", "utf8", launcher.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd="/",
-            env={name: value for name, value in os.environ.items() if name.startswith("LD_")},
+            env=loader | {"LD_BIND_NOW": "1"},  # or each child looks up the same symbols again
             start_new_session=True,  # so that it outlives a kill of the agent's group, to clean up
         )
         assert process.stdin
