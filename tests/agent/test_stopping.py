@@ -55,14 +55,13 @@ def test_a_program_keeps_its_grace_when_its_wrapper_leaves_first(machine):
     assert machine.stdout(machine.end_of(claim)) == "ready\nsaved\n"
 
 
-def test_a_job_is_stopped_while_it_waits_for_its_inputs(rig):
-    rig.start()
-    rig.portal.serving_blobs = False
-    claim = rig.offer("echo ran")
-    rig.wait(lambda: Progress(attempt=claim.attempt, state="staging") in rig.portal.reports)
-    rig.portal.tell(Stop(attempts=[claim.attempt]))
-    ended = rig.end_of(claim)
-    assert (ended.outcome, ended.stdout, rig.sandboxes()) == (Outcome.STOPPED, None, [])
+def test_a_job_is_stopped_while_it_waits_for_its_inputs(machine, monkeypatch):
+    monkeypatch.setattr(machine.portal, "serving_blobs", False)
+    claim = machine.offer("echo never fetched")
+    machine.wait(lambda: Progress(attempt=claim.attempt, state="staging") in machine.portal.reports)
+    machine.portal.tell(Stop(attempts=[claim.attempt]))
+    ended = machine.end_of(claim)
+    assert (ended.outcome, ended.stdout, machine.sandboxes()) == (Outcome.STOPPED, None, [])
 
 
 def test_a_job_over_its_stated_memory_is_stopped_with_its_peak(machine):
@@ -134,14 +133,12 @@ def test_a_second_signal_cuts_the_grace_short_and_still_reports(rig):
     assert rig.portal.ended[claim.attempt].signal == 9
 
 
-@pytest.mark.parametrize("mode", ["plain", "confined"])
-def test_no_job_survives_a_killed_agent(rig, mode):
-    rig.start(MODES[mode])
-    family = rig.printed_processes(rig.begin(ESCAPEES + "wait"))
-    rig.agent.kill()
+def test_no_job_survives_a_killed_agent(machine):
+    family = machine.printed_processes(machine.begin(ESCAPEES + "wait"))
+    machine.agent.kill()
     wait_until(lambda: all(map(is_gone, family)))
-    rig.reconnected(rig.agent.start)
-    assert rig.sandboxes() == []
+    machine.reconnected(machine.agent.start)
+    assert machine.sandboxes() == []
 
 
 @pytest.mark.parametrize("mode", MODES)
