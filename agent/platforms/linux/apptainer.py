@@ -1,6 +1,7 @@
 """Apptainer needs no rights, so it runs as the job itself: its account, cgroup and processes."""
 
 import os
+import stat
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from agent.platforms.linux.supervisor import Supervisor
 from roost.images import Kind
 
 ACCOUNT = "roost-job"
+FUSE = "/dev/fuse"
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 
 
@@ -25,6 +27,11 @@ class Apptainer(Runtime):
 
     def end_leftovers(self) -> None:
         """Its containers end with their jobs' processes."""
+
+
+def _anyone_may_use_fuse() -> bool:
+    """Without FUSE an image file cannot be mounted, and has to be unpacked."""
+    return os.path.exists(FUSE) and bool(os.stat(FUSE).st_mode & stat.S_IWOTH)
 
 
 class ApptainerJob(Job):
@@ -60,6 +67,7 @@ class ApptainerJob(Job):
             *(f"--home={self.sandbox}", f"--pwd={self.sandbox}", *mounts(image)[:-1]),
             *(["--no-privs"] if not self.uid and os.geteuid() == 0 else []),
             *(["--nv"] if image.gpus else []),
+            *([] if _anyone_may_use_fuse() else ["--unsquash"]),
             image.name,
         ]
 
