@@ -98,6 +98,8 @@ class DiskView:
         return reachable(os.path.join(self.root, path))
 
     def _status(self, path: str) -> os.stat_result | OSError:
+        if os.sep != "/" and os.sep in path:
+            return FileNotFoundError()  # Windows would find it, but a manifest's paths have slashes
         if path not in self._statuses:
             try:
                 self._statuses[path] = os.stat(self._place(path))

@@ -91,7 +91,7 @@ def see_an_account_serves_one_job_at_a_time_and_one_owner():
         again.close()
         other = platform.container_for("bob", "", None)
         names.append(other.logon.name)
-        assert [account_exists(name) for name in names] == [False, True, True]
+        assert len(set(names)) == 3
         other.close()
         second.close()
         platform.rest()
@@ -160,8 +160,9 @@ def see_input_on_a_desktop_reaches_the_service():
             until(lambda: desktops.idle()[0] > 0.2)
             ticks.write_text("xx")
             until(lambda: desktops.idle() == (0, 0))
-            ticks.unlink()  # the helper fails
-            until(lambda: desktops.idle() == (None, None))
+            desktops._lookouts[1]._event.close()  # as when the service is killed
+            assert api.wait(desktops._lookouts[1]._process, 60)
+            assert desktops.idle() == (None, None)
             sessions.clear()
             assert desktops.idle()[0] >= 0
 

@@ -202,6 +202,16 @@ def test_a_name_that_windows_cannot_hold_keeps_the_job_on_linux(user, names):
     assert (job.state, job.machine) == ("completed", "linux")
 
 
+def test_large_files_go_both_ways(user):
+    data = bytes(range(256)) * 2**16
+    script = "import shutil; shutil.copy('in.bin', 'out.bin')"
+    lines = "executable = x.py\ntransfer_input_files = in.bin\n"
+    lines += "transfer_output_files = out.bin"
+    job = user.run(lines, {"x.py": script, "in.bin": data})
+    assert job.state == "completed", job.reason
+    assert (user.folder / "out.bin").read_bytes() == data
+
+
 def test_use_is_measured_and_a_job_over_its_memory_is_stopped(user):
     script = "import time\nwhile time.process_time() < 1: pass\nheld = b'x' * 200 * 2**20\n" + SLEEP
     script = f"open('big', 'wb').write(bytes(2**21))\n{script}"

@@ -22,6 +22,7 @@ assert sys.platform == "win32"
 log = logging.getLogger(__name__)
 NAME = re.compile(r"roost-([0-9a-f]{6})-[0-9a-f]{6}")  # Windows allows 20 characters
 COMMENT = "Runs one Roost job at a time. The Roost agent makes and removes it."
+MAX_SPARE = 32
 USER_PRIV_USER = 1
 VER_NT_DOMAIN_CONTROLLER = 2
 UF_SCRIPT, UF_PASSWD_CANT_CHANGE, UF_NORMAL_ACCOUNT, UF_DONT_EXPIRE_PASSWD = 1, 0x40, 0x200, 0x10000
@@ -80,7 +81,7 @@ class Accounts:
                 if account.owner == owner:
                     self._spare.remove(account)
                     return account
-            if self._spare:  # a new one takes its place, so they do not pile up
+            if len(self._spare) >= MAX_SPARE:
                 remove(self._spare.pop(0).name)
         return None
 
@@ -90,12 +91,16 @@ class Accounts:
     def log_off(self, logon: Logon) -> None:
         logon.token.close()
         if logon.account:
-            self._spare.append(logon.account)
+            with self._lock:
+                self._spare.append(logon.account)
 
-    def remove_spare(self) -> None:
+    def remove_spare(self, *, but_one_of: str | None = None) -> None:
         with self._lock:
-            while self._spare:
-                remove(self._spare.pop().name)
+            kept = [each for each in self._spare if each.owner == but_one_of][:1]
+            for account in self._spare:
+                if account not in kept:
+                    remove(account.name)
+            self._spare = kept
 
     def remove_all(self) -> None:
         """This agent's accounts, also those that it had when it was killed."""
@@ -112,8 +117,8 @@ def _log_on_managed(account: str) -> Logon:
     domain, _, name = account.rpartition("\\")
     sid = _sid_of(account)
     _grant(sid, ("SeServiceLogonRight",))
-    token = _log_on(name, domain or None, SERVICE_ACCOUNT_PASSWORD, LOGON32_LOGON_SERVICE)
-    return Logon(token, account, sid, None)
+    with _log_on(name, domain or None, SERVICE_ACCOUNT_PASSWORD, LOGON32_LOGON_SERVICE) as token:
+        return Logon(security.stripped(token), account, sid, None)
 
 
 def _create(name: str, owner: str) -> Account:

@@ -148,6 +148,9 @@ GetTokenInformation = _bool(_advapi32.GetTokenInformation, PTR, c_int, PTR, DWOR
 CheckTokenMembership = _bool(_advapi32.CheckTokenMembership, PTR, PTR, PTR)
 LookupPrivilegeValueW = _bool(_advapi32.LookupPrivilegeValueW, TEXT, TEXT, PTR)
 AdjustTokenPrivileges = _bool(_advapi32.AdjustTokenPrivileges, PTR, BOOL, PTR, DWORD, PTR, PTR)
+CreateRestrictedToken = _bool(
+    _advapi32.CreateRestrictedToken, PTR, DWORD, DWORD, PTR, DWORD, PTR, DWORD, PTR, PTR
+)
 ImpersonateLoggedOnUser = _bool(_advapi32.ImpersonateLoggedOnUser, PTR)
 RevertToSelf = _plain(_advapi32.RevertToSelf)
 ConvertSidToStringSidW = _bool(_advapi32.ConvertSidToStringSidW, PTR, PTR)

@@ -24,13 +24,16 @@ def last_input() -> int:
 
 
 def watch_presence(event_name: str) -> int:
-    kernel32 = ctypes.WinDLL("kernel32")
+    """It never keeps the event open, so the event goes when the agent does, and then this ends."""
+    kernel32, seen = ctypes.WinDLL("kernel32"), 0
     kernel32.OpenEventW.restype = HANDLE
-    event, seen = HANDLE(kernel32.OpenEventW(EVENT_MODIFY_STATE, False, event_name)), 0
-    while event and (now := last_input()):
+    while now := last_input():
+        if not (event := HANDLE(kernel32.OpenEventW(EVENT_MODIFY_STATE, False, event_name))):
+            break
         if now != seen:
             kernel32.SetEvent(event)
             seen = now
+        kernel32.CloseHandle(event)
         time.sleep(POLL_SECONDS)
     return 1
 

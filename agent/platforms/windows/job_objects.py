@@ -40,9 +40,6 @@ class Share(NamedTuple):
     affinity: int = 0  # a mask of cores; 0 for all
 
 
-HELPERS_SHARE = Share(BELOW_NORMAL_PRIORITY_CLASS)
-
-
 class JobObject:
     """Only this process holds it, so its members die when the agent does."""
 

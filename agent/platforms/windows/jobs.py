@@ -15,7 +15,12 @@ from agent.files import is_link
 from agent.platforms.base import Container, Exit, Launch, Sample
 from agent.platforms.windows import api, paths, processes, programs, removal, security, starting
 from agent.platforms.windows.accounts import Accounts, Logon
-from agent.platforms.windows.job_objects import HELPERS_SHARE, KILLED, JobObject, Share
+from agent.platforms.windows.job_objects import (
+    BELOW_NORMAL_PRIORITY_CLASS,
+    KILLED,
+    JobObject,
+    Share,
+)
 
 assert sys.platform == "win32"
 
@@ -23,6 +28,7 @@ log = logging.getLogger(__name__)
 CTRL_C_EVENT, CTRL_BREAK_EVENT = 0, 1
 SIGKILL = 9
 HELPER_SECONDS = 5
+HELPERS_SHARE = Share(BELOW_NORMAL_PRIORITY_CLASS)
 MAX_HELPER_PIDS = 500  # they must fit on a command line
 
 

@@ -11,7 +11,6 @@ from ctypes import byref
 from ctypes.wintypes import DWORD
 
 from agent.platforms.windows import api, helper, security, starting
-from agent.platforms.windows.job_objects import HELPERS_SHARE, JobObject
 from agent.platforms.windows.structures import WTS_SESSION_INFOW
 
 assert sys.platform == "win32"
@@ -49,7 +48,7 @@ def in_own_session() -> Idle:
 
 
 class Lookout:
-    """The helper on one person's desktop. It dies with the agent, as a job does."""
+    """The helper on one person's desktop. A Job Object cannot span sessions, so it has none."""
 
     def __init__(self, token: api.Handle) -> None:
         name = f"Global\\roost-presence-{secrets.token_hex(16)}"
@@ -58,13 +57,14 @@ class Lookout:
             with security.descriptor(entries) as made:
                 event = api.CreateEventW(byref(security.attributes(made)), False, False, name)
             self._event = stack.enter_context(event)
-            job = JobObject(None, HELPERS_SHARE)
-            stack.callback(job.close)
-            process = starting.start_helper(
-                ["presence", name], job.handle, token, r"winsta0\default"
-            )
-            self._process = stack.enter_context(process.handle)
+            arguments = ["presence", name]
+            self._process = starting.start_helper(arguments, None, token, r"winsta0\default").handle
+            stack.callback(self._end)
             self.close = stack.pop_all().close
+
+    def _end(self) -> None:
+        with self._process, contextlib.suppress(OSError):
+            api.TerminateProcess(self._process, 0)
 
     def is_alive(self) -> bool:
         return not api.wait(self._process, 0)

@@ -54,7 +54,7 @@ class Use(NamedTuple):
 def start_suspended(
     command: Command,
     variables: str,
-    job: api.Handle,
+    job: api.Handle | None,
     token: api.Handle | None = None,
     streams: Sequence[int] = (),
     desktop: str = "",
@@ -67,7 +67,7 @@ def start_suspended(
     startup, made = STARTUPINFOEXW(cb=sizeof(STARTUPINFOEXW)), PROCESS_INFORMATION()
     startup.lpDesktop = desktop if token else None
     startup.dwFlags = STARTF_USESHOWWINDOW | STARTF_FORCEOFFFEEDBACK  # wShowWindow is SW_HIDE
-    lists = {PROC_THREAD_ATTRIBUTE_JOB_LIST: [job.value]}
+    lists = {PROC_THREAD_ATTRIBUTE_JOB_LIST: [job.value]} if job else {}
     if streams:
         startup.dwFlags |= STARTF_USESTDHANDLES
         startup.hStdInput, startup.hStdOutput, startup.hStdError = streams
@@ -93,11 +93,11 @@ def _writable(text: str) -> ctypes.Array[ctypes.c_char]:
 
 @contextlib.contextmanager
 def _attribute_list(lists: dict[int, list[int]]) -> Iterator[int]:
-    size = c_size_t()
+    size, room = c_size_t(), max(len(lists), 1)
     with contextlib.suppress(OSError):  # this call only tells the size, and fails by design
-        api.InitializeProcThreadAttributeList(None, len(lists), 0, byref(size))
+        api.InitializeProcThreadAttributeList(None, room, 0, byref(size))
     buffer = ctypes.create_string_buffer(size.value)
-    api.InitializeProcThreadAttributeList(buffer, len(lists), 0, byref(size))
+    api.InitializeProcThreadAttributeList(buffer, room, 0, byref(size))
     arrays = {key: (c_void_p * len(handles))(*handles) for key, handles in lists.items()}
     try:
         for key, array in arrays.items():

@@ -19,6 +19,8 @@ from agent.platforms.windows.structures import SECURITY_ATTRIBUTES, TOKEN_PRIVIL
 assert sys.platform == "win32"
 
 SYSTEM, ADMINISTRATORS = "S-1-5-18", "S-1-5-32-544"
+SERVICES = "S-1-5-6"
+DISABLE_MAX_PRIVILEGE = 0x1
 TOKEN_QUERY, TOKEN_ADJUST_PRIVILEGES = 0x8, 0x20
 TOKEN_USER = 1
 SE_PRIVILEGE_ENABLED = 2
@@ -86,6 +88,14 @@ def enable_privilege(name: str) -> None:
     api.LookupPrivilegeValueW(None, name, byref(wanted, TOKEN_PRIVILEGES.LowPart.offset))
     with _own_token(TOKEN_ADJUST_PRIVILEGES) as token:
         api.AdjustTokenPrivileges(token, False, byref(wanted), 0, None, None)
+
+
+def stripped(token: api.Handle) -> api.Handle:
+    """A copy with no privileges. A service's logon may impersonate, which is a way to SYSTEM."""
+    with binary_sid(SERVICES) as services, binary_sid(ADMINISTRATORS) as administrators:
+        groups = (c_void_p * 4)(services, None, administrators, None)  # two SID_AND_ATTRIBUTES
+        changes = (DISABLE_MAX_PRIVILEGE, 2, groups, 0, None, 0, None)
+        return api.new_handle(api.CreateRestrictedToken, token, *changes)
 
 
 @contextlib.contextmanager

@@ -137,7 +137,7 @@ def _open_streams(
 
 
 def start_helper(
-    arguments: list[str], job: api.Handle, token: api.Handle | None, desktop: str = ""
+    arguments: list[str], job: api.Handle | None, token: api.Handle | None, desktop: str = ""
 ) -> processes.Process:
     system = str(places.SYSTEM)
     argv = [sys.executable, "-I", "-S", helper.__file__, *arguments]

@@ -48,6 +48,7 @@ from roost.classad import Value
 assert sys.platform == "win32"
 
 GENERIC_WRITE, OPEN_ALWAYS, ERROR_SHARING_VIOLATION = 0x40000000, 4, 32
+THE_AGENT = ""  # the owner of its own errands
 SPARE_MEMORY = 0.02
 RETRY_SWITCH_SECONDS = 120
 # SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX and SEM_NOOPENFILEERRORBOX, which jobs inherit.
@@ -75,12 +76,15 @@ class Windows(Platform):
         self._switch_tried: float | None = None
         self._awake = False
         api.SetErrorMode(NO_ERROR_DIALOGS)
+        os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"  # for shutil.which
         # A job can shut anyone out of its own files and processes. These let the agent clean up.
         for privilege in ("SeBackupPrivilege", "SeRestorePrivilege", "SeDebugPrivilege"):
             security.enable_privilege(privilege)
         security.enable_privilege("SeIncreaseBasePriorityPrivilege")  # to fix jobs' priority
         security.make_own_folder(self.scratch_folder, security.PASSABLE)
-        security.make_own_folder(self.scratch_folder / places.DESK.name, security.DROP_BOX)
+        desk = self.scratch_folder / places.DESK.name
+        security.make_own_folder(desk, security.DROP_BOX)
+        security.make_own_folder(desk / "keep")  # only an empty folder can become a link
         CONTROLS.diagnose = self.diagnose
 
     @staticmethod
@@ -123,7 +127,7 @@ class Windows(Platform):
         return "job object"
 
     def container(self, sandbox: str, memory_limit_mb: int | None) -> Job:
-        return self.container_for("", sandbox, memory_limit_mb)
+        return self.container_for(THE_AGENT, sandbox, memory_limit_mb)
 
     def container_for(self, owner: str, sandbox: str, memory_limit_mb: int | None) -> Job:
         try:
@@ -255,7 +259,8 @@ class Windows(Platform):
 
     def rest(self) -> None:
         if self.jobs.accounts and not self.jobs.running:
-            self.jobs.accounts.remove_spare()
+            # Probes go on while the machine rests, and each new account is an audit event.
+            self.jobs.accounts.remove_spare(but_one_of=THE_AGENT)
 
     def close(self) -> None:
         for job in self.jobs.running:
