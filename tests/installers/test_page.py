@@ -64,7 +64,7 @@ def test_an_admin_builds_downloads_and_sees_the_machine_arrive(
     shoot(page, "commands")
     page.locator("#tokens tbody tr").first.get_by_role("button", name="Revoke").click()
     page.locator("#confirm").get_by_role("button", name="Revoke").click()
-    expect(page.locator("#tokens tbody tr")).to_have_count(1)
+    expect(page.locator("#tokens tbody tr")).to_have_count(2)  # the download's and the pool's
 
     page.goto(f"{pool.url}/machines/")
     expect(page.locator("[data-machine=newcomer]")).to_contain_text("outdated")

@@ -50,7 +50,7 @@ class Compiler:
 
     def compile(self, folder: Path, *, keep_sources: bool) -> None:
         python = _python(self.linux_parts) / "bin" / f"python{PYTHON_VERSION}"
-        command = [python, "-I", "-m", "compileall", "-q", "-d", folder.name, folder]
+        command = [str(python), "-I", "-m", "compileall", "-q", "-d", folder.name, str(folder)]
         # By hash, since installers and shares do not keep a file's time.
         command += ["--invalidation-mode", "checked-hash", *([] if keep_sources else ["-b"])]
         with suppress(OSError):  # a host that cannot run x86-64 programs ships the sources alone

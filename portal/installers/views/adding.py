@@ -27,6 +27,7 @@ from portal.pool import actions, queries
 from portal.pool.models import JoinRequest, JoinToken
 from portal.pool.whereabouts import public_address
 from portal.refusals import Refusal
+from portal.storage.streaming import Download
 from roost.addresses import is_loopback
 
 RECENT = timedelta(hours=24)
@@ -57,12 +58,16 @@ class AddScreen(Screen):
 
 def _build_notice(shelf: Shelf, built: list[Installer]) -> list[Part]:
     build, missing = Build(shelf), msi.missing_packages()
+    no_msi = all(each.kind != "msi" for each in built)
+    old = next((each.version for each in built if is_outdated(each.version)), "")
+    if not (no_msi or old):  # offering a built one takes only msibuild
+        missing = [package for package in missing if package == msi.TOOLS["msibuild"]]
     state = {
         "running": build.is_running(),
         "failure": build.failure(),
         "nothing": not built,
-        "old": next((each.version for each in built if is_outdated(each.version)), ""),
-        "no_msi": all(each.kind != "msi" for each in built),
+        "old": old,
+        "no_msi": no_msi,
         "missing": missing,
     }
     context = state | {"version": roost.__version__, "remedy": msi.how_to_install(missing)}
@@ -109,7 +114,7 @@ def add(request: HttpRequest) -> Any:
 
 def _download(
     shelf: Shelf, installer: Installer | None, portal: str, form: JoinTokenForm
-) -> downloads.Download:
+) -> Download:
     if installer is None or installer.kind == "sh":
         raise Refusal("That installer is not built yet. Go back, and build it.", status=409)
     token, secret = form.save(f"Download of the .{installer.kind}")
