@@ -49,7 +49,7 @@ class Windows(System):
         return folder / "Roost" / "runtime" / "python.exe"
 
     def upgrade(self, package: Path, unpacked: Path) -> None:
-        command = [_MSIEXEC, "/i", package, "/qn", "/norestart", "/l*", _UPGRADE_LOG]
+        command = [str(_MSIEXEC), "/i", str(package), "/qn", "/norestart", "/l*", str(_UPGRADE_LOG)]
         done = subprocess.run(command, cwd=DATA, creationflags=subprocess.DETACHED_PROCESS)
         if done.returncode not in _SUCCESS:
             raise AgentError(

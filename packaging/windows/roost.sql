@@ -13,4 +13,5 @@ INSERT INTO InstallExecuteSequence (Action, Condition, Sequence) VALUES ('Remove
 INSERT INTO InstallExecuteSequence (Action, Condition, Sequence) VALUES ('Forget', 'REMOVE="ALL" AND PURGE=1', 1930);
 INSERT INTO InstallExecuteSequence (Action, Sequence) VALUES ('RemoveEnvironmentStrings', 3300);
 INSERT INTO InstallExecuteSequence (Action, Sequence) VALUES ('WriteEnvironmentStrings', 5200);
-INSERT INTO InstallExecuteSequence (Action, Condition, Sequence) VALUES ('Join', 'NOT REMOVE="ALL"', 6500);
+INSERT INTO InstallExecuteSequence (Action, Condition, Sequence) VALUES ('Join', 'NOT Installed', 6500);
+INSERT INTO InstallExecuteSequence (Action, Condition, Sequence) VALUES ('Rejoin', 'Installed AND NOT REMOVE="ALL"', 6510);

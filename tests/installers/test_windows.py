@@ -68,13 +68,12 @@ def desktop(wine):
 
 
 def test_the_msi_joins_works_beside_linux_is_upgraded_and_is_removed(
-    stocked_pool, built, older, desktop, tmp_path
+    stocked_pool, built, older, desktop
 ):
     pool, wine = stocked_pool, desktop.wine
-    (tmp_path / "lab settings.conf").write_text(SETTINGS)
+    (wine.drive_c / "lab.conf").write_text(SETTINGS)
     old, new = older("msi"), built.path / built.installers()["msi"].file
     assert new.stat().st_size < 20_000_000
-    shutil.copy(tmp_path / "lab settings.conf", wine.drive_c / "lab.conf")
     given = [f"PORTAL={pool.url}", f"TOKEN={pool.join_token}", "NAME=desk", r"CONFIG=C:\lab.conf"]
     desktop.msiexec("/i", old, *given)
     pool.add_agent("server")
@@ -115,8 +114,12 @@ def test_the_msi_joins_works_beside_linux_is_upgraded_and_is_removed(
 def test_a_downloaded_msi_needs_no_arguments_and_replaces_one_without_a_portal(
     stocked_pool, built, site, desktop, tmp_path
 ):
-    desktop.msiexec("/i", built.path / built.installers()["msi"].file)
+    plain = built.path / built.installers()["msi"].file
+    desktop.msiexec("/i", plain)
+    # Any user may run an installed package again, so that must not make the machine join.
+    desktop.msiexec("/i", plain, f"PORTAL={stocked_pool.url}", f"TOKEN={stocked_pool.join_token}")
     assert desktop.processes() == []
+    assert not (desktop.data / "state" / "join.json").exists()
     assert roost.__version__ in desktop.wine.run(desktop.home / "bin/roost.exe", "--version").stdout
 
     package = site.download("msi", tmp_path / "from the page.msi")
