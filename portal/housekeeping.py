@@ -14,6 +14,9 @@ CHORES: dict[str, float] = {
     "portal.notices.writing.write_due": 2,
     "portal.notices.delivering.send_mail_due": 2,
     "portal.notices.delivering.post_due": 2,
+    "portal.accounts.resets.mail_due": 2,
+    "portal.leavers.moving.advance_all": 5,
+    "portal.audit.trail.prune": 900,
     "portal.jobs.mirror.mirror_due": 3,
     "portal.overview.sampling.sample": 30,
 }

@@ -6,6 +6,7 @@ import sys
 from django.core.management import execute_from_command_line
 from django.db import OperationalError
 
+from portal.audit import origin
 from portal.data_folder import DataFolder
 from portal.refusals import Refusal
 
@@ -15,7 +16,8 @@ def run(argv: list[str]) -> None:
     try:
         if argv[1:2] == ["migrate"]:
             DataFolder.from_environment().create()
-        execute_from_command_line(argv)
+        with origin.acting(origin.of_command()):
+            execute_from_command_line(argv)
     except Refusal as refusal:
         print(refusal.message, file=sys.stderr)
         sys.exit(2)

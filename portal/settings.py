@@ -10,6 +10,7 @@ import environ
 
 import roost
 from portal import environment
+from portal.accounts import directory_settings
 from portal.data_folder import DataFolder
 from portal.environment import read
 
@@ -59,6 +60,8 @@ INSTALLED_APPS = [
     "portal.notices",
     "portal.overview",
     "portal.installers",
+    "portal.leavers",
+    "portal.audit",
 ]
 
 MIDDLEWARE = [
@@ -71,6 +74,7 @@ MIDDLEWARE = [
     "portal.middleware.Common",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "portal.audit.middleware.audited",
     "portal.pages.errors.RefusalMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -121,6 +125,10 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
+ROOST_LDAP: directory_settings.Directory | None = directory_settings.from_environment()
+ROOST_AUDIT_DAYS: float = read(
+    "ROOST_AUDIT_DAYS", 400.0, environment.positive_number, "a number of days above 0"
+)
 LOGIN_URL = "/sign-in/"
 LOGIN_REDIRECT_URL = "/queue/"
 CSRF_FAILURE_VIEW = "portal.pages.errors.stale_form"

@@ -103,7 +103,7 @@ class StructSchema(OpenApiSerializerExtension):  # type: ignore[no-untyped-call]
             [self.target], ref_template="#/components/schemas/{name}"
         )
         for schema in schemas.values():
-            for field in schema["properties"].values():
+            for field in schema.get("properties", {}).values():
                 if "enum" in field:  # drf-spectacular needs a type beside it
                     field["type"] = "string"
         own: dict[str, Any] = schemas.pop(self.target.__name__)

@@ -26,6 +26,8 @@ urlpatterns = [
     path("ca.crt", certificate, name="ca"),
     path("api/v1/", include(api)),
     path("", include("portal.accounts.urls")),
+    path("", include("portal.audit.views")),
+    path("", include("portal.leavers.views")),
     path("", include("portal.answers.urls")),
     path("", include("portal.installers.urls")),
     path("", include("portal.jobs.urls")),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.contrib.auth import authenticate, update_session_auth_hash
+from django.contrib.auth import update_session_auth_hash
 from django.db.models import QuerySet
 from django.urls import path
 from drf_spectacular.utils import extend_schema
@@ -17,10 +17,14 @@ from rest_framework.serializers import BaseSerializer
 from rest_framework.views import APIView
 from rest_framework.viewsets import GenericViewSet
 
-from portal.accounts import actions, queries, serializers
+from portal import paging
+from portal.accounts import actions, invitations, passwords, queries, resets, serializers
 from portal.accounts.authentication import IsAdmin, caller
 from portal.accounts.models import ApiToken, User
-from portal.refusals import Refusal
+from portal.audit import origin, trail
+from portal.pages.addresses import portal_address
+from portal.typed_api import PAGING, TypedView, body, page_of
+from roost import account_records as records
 
 
 def _validated(form: type[BaseSerializer[Any]], request: Request) -> Any:
@@ -46,28 +50,84 @@ class MyPassword(APIView):
     def put(self, request: Request) -> Response:
         """Sets the caller's password, and signs their other browsers out."""
         user, given = caller(request), _validated(serializers.PasswordSerializer, request)
-        if user.has_usable_password() and not user.check_password(given["current"]):
-            raise Refusal("The current password is wrong.", code="wrong_password", status=403)
+        passwords.require_current(user, given["current"])
         actions.set_password(user, given["new"])
         if isinstance(request.successful_authenticator, SessionAuthentication):
             update_session_auth_hash(request, user)
         return Response(status=204)
 
 
-class Login(APIView):
+class _ForStrangers(APIView):
     authentication_classes = []
     permission_classes = [AllowAny]
 
+
+class Login(_ForStrangers):
     @extend_schema(
         request=serializers.LoginSerializer, responses={201: serializers.CreatedTokenSerializer}
     )
     def post(self, request: Request) -> Response:
         """Trades a name and a password for a new API token."""
         given = _validated(serializers.LoginSerializer, request)
-        user = authenticate(request, username=given["username"], password=given["password"])
-        if user is None:
-            raise Refusal("The name or the password is wrong.", code="wrong_password", status=403)
-        return _created(*actions.create_token(user, given["name"]))
+        user = passwords.user_with(given["username"], given["password"])
+        with origin.as_user(user.username):
+            trail.record("sign_in.passed", user, "password")
+            return _created(*actions.create_token(user, given["name"]))
+
+
+class Forgotten(_ForStrangers):
+    @extend_schema(request=serializers.ForgottenSerializer, responses={202: None})
+    def post(self, request: Request) -> Response:
+        """Asks for a reset link by mail. The answer is the same whether or not the user exists."""
+        resets.ask(**_validated(serializers.ForgottenSerializer, request))
+        return Response(status=202)
+
+
+class Reset(_ForStrangers):
+    @extend_schema(request=serializers.ResetSerializer, responses={204: None})
+    def post(self, request: Request) -> Response:
+        """Uses a reset link up, and sets the password."""
+        resets.reset(**_validated(serializers.ResetSerializer, request))
+        return Response(status=204)
+
+
+class Accept(_ForStrangers):
+    @extend_schema(
+        request=serializers.AcceptanceSerializer, responses={201: serializers.UserSerializer}
+    )
+    def post(self, request: Request) -> Response:
+        """Uses an invitation up, and makes the account."""
+        user = invitations.accept(**_validated(serializers.AcceptanceSerializer, request))
+        return Response(serializers.UserSerializer(user).data, status=201)
+
+
+class Invitations(TypedView):
+    permission_classes = [IsAdmin]
+
+    @extend_schema(parameters=PAGING, responses=page_of(records.Invitation))
+    def get(self, request: Request) -> Response:
+        """Those that can still be used, newest first."""
+        after, limit = paging.bounds(request)
+        pending = invitations.pending()
+        found = list((pending if after is None else pending.filter(pk__lt=after))[: limit + 1])
+        last = found[limit - 1].pk if len(found) > limit else None
+        return paging.page(request, list(map(invitations.row_of, found[:limit])), last)
+
+    @extend_schema(request=records.NewInvitation, responses={201: records.Invitation})
+    def post(self, request: Request) -> Response:
+        """It is mailed if it has a mail address and the portal a mail server."""
+        asked = body(request, records.NewInvitation)
+        made = invitations.invite(caller(request), asked, portal_address(request))
+        return Response(made, status=201)
+
+
+class OneInvitation(TypedView):
+    permission_classes = [IsAdmin]
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request, id: int) -> Response:
+        invitations.revoke(id)
+        return Response(status=204)
 
 
 class Tokens(mixins.ListModelMixin, mixins.DestroyModelMixin, GenericViewSet[ApiToken]):
@@ -91,7 +151,7 @@ class Tokens(mixins.ListModelMixin, mixins.DestroyModelMixin, GenericViewSet[Api
 class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, GenericViewSet[User]):
     """Accounts, for admins. An account is closed (`is_active`), never deleted."""
 
-    queryset = User.objects.all()
+    queryset = User.objects.prefetch_related("user_groups")
     serializer_class = serializers.UserSerializer
     permission_classes = [IsAdmin]
     lookup_field = "username"
@@ -115,7 +175,14 @@ class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, GenericViewSet[Use
     def sign_in_link(self, request: Request, username: str) -> Response:
         """A link that signs this user in once."""
         link = actions.create_sign_in_link(self.get_object())
-        return Response({"url": request.build_absolute_uri(link)}, status=201)
+        return Response({"url": portal_address(request) + link}, status=201)
+
+    @extend_schema(request=None, responses={201: serializers.LinkSerializer})
+    @action(detail=True, methods=["post"], url_path="reset-link")
+    def reset_link(self, request: Request, username: str) -> Response:
+        """A link with which this user chooses a new password."""
+        link = resets.create_link(self.get_object())
+        return Response({"url": portal_address(request) + link}, status=201)
 
 
 _router = SimpleRouter()
@@ -124,6 +191,11 @@ _router.register("users", Users, basename="api-user")
 
 urlpatterns = [
     path("login/", Login.as_view()),
+    path("login/forgotten/", Forgotten.as_view()),
+    path("login/reset/", Reset.as_view()),
+    path("login/invitation/", Accept.as_view()),
+    path("invitations/", Invitations.as_view()),
+    path("invitations/<int:id>/", OneInvitation.as_view()),
     path("me/", Me.as_view()),
     path("me/password/", MyPassword.as_view()),
     *_router.urls,

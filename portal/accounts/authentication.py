@@ -8,6 +8,7 @@ from rest_framework.request import Request
 
 from portal.accounts.models import ApiToken, User
 from portal.accounts.secrets import digest
+from portal.audit import origin
 
 
 def bearer_token(header: str) -> str | None:
@@ -53,4 +54,5 @@ class IsAdmin(BasePermission):
     message = "Only an admin may do this."
 
     def has_permission(self, request: Request, view: object) -> bool:
+        origin.current().used_admin_rights = True
         return isinstance(request.user, User) and request.user.is_admin

@@ -2,13 +2,15 @@
 
 import time
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from weakref import WeakValueDictionary
 
 from portal.jobs import ads, models, moves, sql
 from portal.jobs.models import PROC_MASK, State, job_id
 from portal.matchmaking.lanes import Batch, Line, Waiter
+from portal.matchmaking.machines import Hold
 from portal.matchmaking.pool import Clock, Pool
+from portal.matchmaking.sharing import Account
 from portal.matchmaking.sizes import Request
 
 from .roster import Roster
@@ -63,18 +65,21 @@ class Backlog:
     def scanning(self) -> bool:
         return bool(self._scans)
 
-    def read(self, batch_id: int, clock: Clock) -> OpenBatch | None:
+    def read(self, batch_id: int, clock: Clock, holds: Iterable[Hold]) -> OpenBatch | None:
         """Forgets which of its jobs wait, and starts to find out again."""
         row = models.Batch.objects.defer("source", "findings").filter(pk=batch_id).first()
         if row is None:
             return None
         owner = self.roster.user(row.owner_id, clock)
+        line = self._lines.setdefault((row.owner_id, row.name) if row.named else row.pk, Line())
         if batch_id not in self.batches:
-            line = self._lines.setdefault((row.owner_id, row.name) if row.named else row.pk, Line())
             self.batches[batch_id] = OpenBatch(Batch(batch_id, owner, line), row.owner_id)
             self._read_bars(self.batches[batch_id])
         batch = self.batches[batch_id]
         self.pool.close_all(batch.queued)
+        if batch.owner_id != row.owner_id:
+            batch.owner_id = row.owner_id
+            self._hand_over(batch.queued, owner, line, holds, clock.now)
         identity = ads.identity(owner.name, [group.name for group in owner.groups], row.created)
         steps = row.steps.defer("definition").order_by("first")
         batch.steps = [OpenStep(step, identity, self.pool.machines_read) for step in steps]
@@ -90,6 +95,18 @@ class Backlog:
         else:
             batch.scanned = row.total
         return batch
+
+    def _hand_over(
+        self, queued: Batch, owner: Account, line: Line, holds: Iterable[Hold], now: float
+    ) -> None:
+        """Its running jobs count as the new owner's from now on."""
+        own = [hold for hold in holds if hold.waiter.batch is queued]
+        for hold in own:
+            self.pool.release(hold, now)
+        queued.owner, queued.line = owner, line
+        for hold in own:
+            hold.waiter = hold.waiter._replace(group=owner.group_for(hold.waiter.terms.group))
+            self.pool.take(hold, now)
 
     def _read_bars(self, batch: OpenBatch) -> None:
         batch.barred = set(

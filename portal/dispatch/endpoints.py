@@ -9,6 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from portal.accounts.authentication import bearer_token
+from portal.audit import origin
 from portal.db import in_thread
 from portal.pool import actions, clones, refused_joins, whereabouts
 from portal.pool.models import Machine
@@ -32,6 +33,7 @@ _ROLL_CALL_SECONDS = 5
 _SELF_TEST = hashlib.sha256(protocol.SELF_TEST_BLOCK * protocol.SELF_TEST_BLOCKS).hexdigest()
 _BYTES_BEFORE_CATCHING_UP = 2**20
 _UNKNOWN = "The portal does not know this machine's credential. It may have been revoked."
+_FINAL_CLOSES = {clones.CODE: protocol.CLOSE_REPLACED, "name_taken": protocol.CLOSE_NAME_TAKEN}
 _from_agent = msgspec.json.Decoder(protocol.FromAgent)
 
 
@@ -82,7 +84,8 @@ async def _enrol(exchange: Exchange) -> None:
     address = _address(exchange.scope)
     asked = (request.token, request.name, request.credential)
     try:
-        machine = await in_thread(actions.enrol, *asked, address=address, lent=request.lent)
+        enrol = origin.acting(origin.Origin("agent", address))(actions.enrol)
+        machine = await in_thread(enrol, *asked, address=address, lent=request.lent)
     except Refusal as refusal:
         if refusal.code != protocol.AWAITING_APPROVAL:
             await in_thread(refused_joins.record, request.name, address, refusal)
@@ -178,8 +181,7 @@ class _Socket:
             return
         except Refusal as refusal:
             await in_thread(refused_joins.record, machine.name, _address(self.scope), refusal)
-            cloned = refusal.code == clones.CODE
-            code = protocol.CLOSE_REPLACED if cloned else protocol.CLOSE_NAME_TAKEN
+            code = _FINAL_CLOSES.get(refusal.code, CLOSE_TRY_AGAIN)
             await self._close(Close(code, refusal.message))
             return
         reading = asyncio.create_task(self._read(session))

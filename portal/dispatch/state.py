@@ -52,7 +52,8 @@ class State:
                 self.read(batch_id)
 
     def read(self, batch_id: int) -> None:
-        batch = self.backlog.read(batch_id, self.clock)
+        holds = (live.hold for live in self.lives.values())
+        batch = self.backlog.read(batch_id, self.clock, holds)
         if batch and batch.lives:
             keys = (job_id(batch_id, 0), job_id(batch_id, PROC_MASK))
             attempts = models.Attempt.objects.filter(models.LIVE, job__pk__range=keys)

@@ -4,6 +4,7 @@ import msgspec
 
 from portal.jobs import ads, definitions, queries
 from portal.jobs.models import Attempt, Batch, Job, Output, OutputKind, job_id
+from portal.leavers.models import is_inherited
 from portal.refusals import Refusal
 from portal.storage import folders
 from roost.classad import Ad
@@ -43,7 +44,7 @@ def reproduction(batch: Batch, proc: int, number: int | None = None) -> Reproduc
         executable=files.executable,
         executable_transferred=files.executable_transferred,
         arguments=list(job.arguments),
-        environment=job.environment,
+        environment={} if is_inherited(batch) else job.environment,
         stdin=files.stdin,
         directory=files.in_place.directory if files.in_place else None,
         image=files.image.name if files.image else None,

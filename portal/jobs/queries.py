@@ -28,6 +28,7 @@ from msgspec.structs import asdict
 
 from portal.accounts.models import User
 from portal.dispatch.questions import why_batches, why_jobs
+from portal.leavers.models import is_inherited
 from portal.refusals import Refusal
 from roost.records import (
     STATES,
@@ -304,6 +305,7 @@ def job_detail(user: User, batch: Batch, proc: int) -> JobDetail:
         job.reason = _readable(job.reason, is_owner)
     ad = ads.of_job(batch, step, proc, job, newest[0] if newest else None)
     defined = definitions.of(step, job.version if job else None).job(batch.pk, proc)
+    submitted = is_owner and not is_inherited(batch)
     return JobDetail(
         **asdict(row),
         owner=batch.owner.username,
@@ -312,9 +314,9 @@ def job_detail(user: User, batch: Batch, proc: int) -> JobDetail:
         tries=[_attempt_row(attempt, is_owner) for attempt in reversed(newest)],
         events=events(user, batch, proc),
         ad={
-            name: text for name, text in ad.items() if is_owner or name.lower() not in _ENVIRONMENT
+            name: text for name, text in ad.items() if submitted or name.lower() not in _ENVIRONMENT
         },
-        environment=defined.environment if is_owner else None,
+        environment=defined.environment if submitted else None,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Concatenate, ParamSpec
 from django.http import HttpRequest, HttpResponse
 
 from portal.accounts.models import User
+from portal.audit import origin
 from portal.refusals import Refusal
 
 P = ParamSpec("P")
@@ -19,6 +20,7 @@ def visitor(request: HttpRequest) -> User:
 
 
 def require_admin(user: User) -> None:
+    origin.current().used_admin_rights = True
     if not user.is_admin:
         raise Refusal("Only an admin may do this.", code="admins_only", status=403)
 

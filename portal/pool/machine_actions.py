@@ -3,6 +3,7 @@
 from msgspec import UNSET
 
 from portal.accounts.models import User
+from portal.audit import trail
 from portal.db import write
 from portal.jobs import notify
 from portal.pool import names
@@ -49,5 +50,6 @@ def change(user: User, machine_id: int, asked: MachineChange) -> Machine:
         machine.save(update_fields=["standing", "group", "runs_local_jobs"])
         if asked.readmit:
             Machine.objects.filter(pk=machine.pk).update(quarantined=None)
+            trail.record("machine.readmitted", machine)
         notify.machine_changed(machine.pk)
     return machine

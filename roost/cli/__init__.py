@@ -20,6 +20,7 @@ from . import (
     notices,
     output,
     overview,
+    people,
     results,
     sharing,
     submitting,
@@ -49,6 +50,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     ],
     "Sharing": [overview.overview, sharing.share, sharing.group, sharing.limit],
     "Notices": [notices.notices, notices.webhook],
+    "People": [people.user, people.invite, people.audit],
     "Set up": [accounts.login, accounts.logout, up, manage],
 }
 

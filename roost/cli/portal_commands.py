@@ -52,6 +52,11 @@ def _require_portal() -> None:
     metavar="FILE",
     help="Its key, unless that is in the same file.",
 )
+@click.option(
+    "--at-boot/--not-at-boot",
+    default=None,
+    help="Have systemd run this portal, with these options and ROOST_* variables; or no longer.",
+)
 def up(
     data: Path | None,
     host: str,
@@ -60,15 +65,23 @@ def up(
     https: bool | None,
     cert: Path | None,
     key: Path | None,
+    at_boot: bool | None,
 ) -> None:
     """Start a portal, and an agent on this machine."""
     _require_portal()
+    from portal.embedded import boot
     from portal.embedded.door import Door
     from portal.embedded.up import run
     from portal.refusals import Refusal
 
     try:
-        run(data, Door(host, port, https, cert, key), with_agent=not no_agent)
+        door = Door(host, port, https, cert, key)
+        if at_boot is None:
+            run(data, door, with_agent=not no_agent)
+        elif at_boot:
+            click.echo(boot.enable(data, door, with_agent=not no_agent))
+        else:
+            click.echo(boot.disable())
     except Refusal as refusal:
         click.echo(refusal.message, err=True)
         sys.exit(2)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from .answers import Answers
     from .connection import Connection
     from .notices import NoticesClient
+    from .people import PeopleClient
     from .pool import PoolClient
     from .redoing import Files
     from .templates import TemplateClient
@@ -83,6 +84,13 @@ class Client:
         from .notices import NoticesClient
 
         return NoticesClient(self._portal)
+
+    @property
+    def people(self) -> "PeopleClient":
+        """For admins: accounts, invitations and the audit log."""
+        from .people import PeopleClient
+
+        return PeopleClient(self._portal)
 
     @property
     def pool(self) -> "PoolClient":

@@ -56,17 +56,18 @@ def test_a_token_is_shown_once_and_only_its_user_revokes_it(client, alice, bob):
     assert user_for_token(secret) is None
 
 
-def test_an_admin_adds_promotes_and_deactivates_a_user(client, admin):
+def test_an_admin_adds_promotes_and_closes_a_user(client, admin):
     client.force_login(admin)
     link = to_copy(client.post("/users/", {"username": "carol"}))
     assert "already a user" in client.post("/users/", {"username": "Carol"}).text
     assert "only admin" in client.post("/users/", {"user": "admin", "change": "demote"}).text
     client.post("/users/", {"user": "carol", "change": "promote"})
-    client.post("/users/", {"user": "carol", "change": "deactivate"})
+    client.post("/users/carol/close/", {"successor": ""})
     carol = User.objects.get(username="carol")
     assert (carol.is_admin, carol.is_active) == (True, False)
-    client.post("/users/", {"user": "carol", "change": "reactivate"})
-    client.get(link)
+    client.post("/users/", {"user": "carol", "change": "reopen"})
+    assert client.get(link).status_code == 403
+    client.get(to_copy(client.post("/users/", {"user": "carol", "change": "link"})))
     assert "<strong>carol</strong>" in client.get("/account/").text
 
 

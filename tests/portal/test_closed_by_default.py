@@ -14,7 +14,8 @@ from portal.accounts.models import User
 from tests.portal.clients import api_client
 
 OPEN = re.compile(
-    r"/healthz|/ca\.crt|/api/v1/login/|/sign-in/([^/]+/)?|/sign-out/|/favicon\.ico|/installers/[^/]+"
+    r"/healthz|/ca\.crt|/api/v1/login/.*|/sign-in/([^/]+/)?|/sign-out/|/favicon\.ico|/installers/[^/]+"
+    r"|/reset/([^/]+/)?|/invitation/[^/]+/"
 )
 SAMPLES = ["1", "1.0", "stdout", "0" * 32, "0" * 64]
 
@@ -58,7 +59,7 @@ def test_no_route_takes_a_change_from_a_session_without_its_csrf_token(admin):
     client = api_client(enforce_csrf_checks=True)
     client.force_login(admin)
     for path in every_path():
-        if path != "/api/v1/login/":  # it reads no cookie
+        if not path.startswith("/api/v1/login/"):  # these read no cookie
             answer = client.post(path, {"name": "forged"})
             assert answer.status_code == 403, path
     assert not admin.tokens.exists()

@@ -30,6 +30,7 @@ _EVENTS = {
     "rerun": ("Queued again", "idle"),
     "edit": ("Edited", "idle"),
     "fix": ("Fixed", "idle"),
+    "hand_over": ("Handed over", "idle"),
     "bar": ("Machine barred", "held"),
     "trial_passed": ("Trial passed", "completed"),
 }

@@ -11,6 +11,7 @@ MAX_ANNOUNCED = 8
 
 class Command(PortalCommand):
     help = "Tells the agents of an address that the portal will move to. Without one, lists all."
+    changing_options = ("url", "withdraw")
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("url", metavar="URL", nargs="?")

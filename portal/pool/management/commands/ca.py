@@ -10,6 +10,7 @@ from roost.addresses import fingerprint
 
 class Command(PortalCommand):
     help = "Prints the certificate of the portal's own CA, or replaces that CA."
+    changing_options = ("new", "forget_old")
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument

@@ -7,6 +7,7 @@ from portal.pool.models import RefusedJoin
 
 class Command(PortalCommand):
     help = "Lists the machines that wait for approval, and those that were refused."
+    changing_options = ()
 
     def handle(self, **options: Any) -> None:
         waiting = [
