@@ -4,7 +4,7 @@ Nothing tells it of a change. Each slice carries a stamp of its jobs' rows, take
 read, and counts only while they still have that stamp.
 """
 
-import time
+import threading
 import zlib
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -18,6 +18,7 @@ from portal.jobs import sql
 from portal.jobs.models import Batch, Step, job_id
 from roost.answer_records import Progress
 
+from .budget import Budget
 from .cells import Tally, tally
 from .extraction import NOT_READ, Columns, Jobs, Mark
 from .models import SLICE_JOBS, Sheet, Slice, Strip
@@ -26,6 +27,7 @@ FACTS, PARAMETERS = "facts", "parameters"
 MARKS = ""  # the name of the strip whose texts are a source's Marks
 _SOURCE = "source:"
 _AS_SUBMITTED = "as submitted"
+_turns = [threading.Lock() for _ in range(64)]
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder().decode
 decode_marks = msgspec.msgpack.Decoder(list[Mark]).decode
@@ -60,12 +62,9 @@ class Cache:
         self.batch, self.parts = batch, parts
         self._stamps = _current_stamps(batch)
         self._was_fixed = batch.versions.exists()
-        stored = Slice.objects.filter(batch=batch, part__in=parts)
-        self._heads = {
-            (part, number): _Head(*head)
-            for part, number, *head in stored.values_list("part", "number", *_Head._fields)
-        }
-        self._catch_up(time.monotonic() + seconds)
+        self._heads = self._stored_heads()
+        if any(map(self._due, range(len(self._stamps)))):
+            self._take_a_turn(seconds)
         # Only these slices may be shown.
         self.numbers = [
             number
@@ -114,26 +113,44 @@ class Cache:
         head = self._heads.get((part, number))
         return head is not None and head.stamp == self._stamp(part, number)
 
-    def _catch_up(self, deadline: float) -> None:
+    def _stored_heads(self) -> dict[Key, _Head]:
+        stored = Slice.objects.filter(batch=self.batch, part__in=self.parts)
+        rows = stored.values_list("part", "number", *_Head._fields)
+        return {(part, number): _Head(*head) for part, number, *head in rows}
+
+    def _due(self, number: int) -> list[str]:
+        return [
+            part
+            for part in self.parts
+            if not self._is_current(part, number) or self._heads[part, number].unread
+        ]
+
+    def _take_a_turn(self, seconds: float) -> None:
+        """Two readers at once would be right too, but would each read the same files."""
+        turn = _turns[self.batch.pk % len(_turns)]
+        if turn.acquire(timeout=max(seconds, 0)):
+            try:
+                self._heads = self._stored_heads()
+                self._catch_up(Budget(seconds))
+            finally:
+                turn.release()
+
+    def _catch_up(self, budget: Budget) -> None:
         made: dict[Key, _Made] = {}
         for number in range(len(self._stamps)):
-            due = [
-                part
-                for part in self.parts
-                if not self._is_current(part, number) or self._heads[part, number].unread
-            ]
+            due = self._due(number)
             jobs = Jobs(self.batch, self.procs(number))
-            made |= {(part, number): self._make(jobs, part, number, deadline) for part in due}
-            if made and time.monotonic() > deadline:
+            made |= {(part, number): self._make(jobs, part, number, budget) for part in due}
+            if made and budget.is_spent():
                 break
         if made:
             _store(self.batch, made)
             self._heads |= {key: each.head for key, each in made.items()}
 
-    def _make(self, jobs: Jobs, part: str, number: int, deadline: float) -> _Made:
+    def _make(self, jobs: Jobs, part: str, number: int, budget: Budget) -> _Made:
         strips, unread = [], 0
         if source := source_of(part):
-            columns, marks = jobs.values(source, *self._earlier(part, number), deadline)
+            columns, marks = jobs.values(source, *self._earlier(part, number), budget)
             # A column that only an earlier attempt had goes with it.
             named = {name for mark in marks for name in mark.gaps}
             columns = {

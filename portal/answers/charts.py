@@ -33,7 +33,8 @@ class Measures:
         if _asks_for_memory(batch, requests):
             pairs = zip(requests, peaks, strict=True)
             self._requests = [request for request, peak in pairs if peak is not None]
-        memory, requested = _spread(self._peaks), _spread(self._requests)
+        requested = _spread(self._requests)
+        memory = _spread(self._peaks, reach=requested.most / 2 if requested else 0)
         self.charts = Charts(
             ended=_cumulative([each for each in ended if each is not None]),
             seconds_left=estimate.seconds_left(batch),
@@ -92,8 +93,7 @@ class Measures:
 
     def _used_against_requested(self, summary: str, top: float) -> Figure:
         x, y = (drawing.linear(f"{name} (MB)", 0, top * 1.05, 0) for name in ("Requested", "Peak"))
-        as_dots = len(self._peaks) <= drawing.MAX_DOTS
-        shapes = drawing.scatter(x.places(self._requests), y.places(self._peaks), 0, as_dots)
+        shapes = drawing.scatter(x, self._requests, y, self._peaks)
         shapes.append(drawing.line("guide", [0, 100], [0, 100], 1))
         return Figure(summary, x, y, shapes, remark="On the dashed line, a job used all it asked.")
 
@@ -114,11 +114,12 @@ def _cumulative(moments: list[float]) -> list[tuple[float, int]]:
     return [(round(max(at, 0), 3), bisect_right(moments, at)) for at in marks]
 
 
-def _spread(values: list[float]) -> Spread | None:
+def _spread(values: list[float], reach: float = 0) -> Spread | None:
+    """The bins are wide enough for an axis that goes to `reach`."""
     if not values:
         return None
     values, count = sorted(values), len(values)
-    width = drawing.round_step(values[-1] or 1, _BINS)
+    width = drawing.round_step(max(values[-1], reach) or 1, _BINS)
     first, last = (math.floor(round(each / width, 9)) for each in (values[0], values[-1]))
     edges = [round(n * width, 9) for n in range(first, last + 2)]
     below = [0, *(bisect_left(values, edge) for edge in edges[1:-1]), count]

@@ -4,8 +4,8 @@ Places are percentages of the plot's area, so a chart fits any width while its t
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -50,9 +50,12 @@ class Axis:
     marks: list[tuple[float, str]]
     log: bool = False
 
+    def scaled(self, values: Sequence[float]) -> Iterable[float]:
+        return map(math.log10, values) if self.log else values
+
     def places(self, values: Sequence[float]) -> list[float]:
         low, scale = self.low, 100 / (self.high - self.low)
-        return [(each - low) * scale for each in (map(math.log10, values) if self.log else values)]
+        return [(each - low) * scale for each in self.scaled(values)]
 
     def place(self, value: float) -> float:
         return self.places([value])[0]
@@ -124,7 +127,8 @@ def named(title: str, names: Sequence[str]) -> Axis:
 
 
 def cut(text: str, room: int) -> str:
-    text = "".join(char if char.isprintable() else " " for char in text[: room + 1])
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else " " for char in text[: room + 1])
     return text if len(text) <= room else text[: room - 1] + "\N{HORIZONTAL ELLIPSIS}"
 
 
@@ -159,20 +163,42 @@ def bar(left: float, right: float, height: float, title: str) -> Shape:
     return Shape("bars", path, title=title)
 
 
-def scatter(xs: Sequence[float], ys: Sequence[float], colour: int, as_dots: bool) -> list[Shape]:
-    """Of places. In a grid, a cell is darker the more it holds, and a lone point still shows."""
-    if as_dots:
-        dots = {f"M{x:.1f} {y:.1f}h0" for x, y in zip(xs, ys, strict=True)}
-        return [Shape("dots", "".join(sorted(dots)), colour, "0.7")]
-    columns, rows = _GRID
-    across, up = columns / 100, rows / 100
-    counts = Counter([int(x * across) * rows + int(y * up) for x, y in zip(xs, ys, strict=True)])
-    scale = (_SHADES - 1) / math.log(max(counts.values(), default=1) + 1)
-    shades: list[list[str]] = [[] for _ in range(_SHADES)]
-    for cell, count in counts.items():
-        shades[round(math.log(count) * scale)].append(f"M{cell // rows} {cell % rows}h1v1h-1z")
+def scatter(
+    x: Axis, xs: Sequence[float], y: Axis, ys: Sequence[float], colours: Sequence[int] = ()
+) -> list[Shape]:
+    """Dots or, for many, a grid whose cells are darker the more they hold."""
+    colours = colours or [0] * len(xs)
+    if len(xs) > MAX_DOTS:
+        return _grid(x, x.scaled(xs), y, y.scaled(ys), colours)
+    dots = defaultdict(set)
+    for colour, across, up in zip(colours, x.places(xs), y.places(ys), strict=True):
+        dots[colour].add(f"M{across:.1f} {up:.1f}h0")
+    return [Shape("dots", "".join(sorted(dots[each])), each, "0.7") for each in sorted(dots)]
+
+
+def _grid(
+    x: Axis, xs: Iterable[float], y: Axis, ys: Iterable[float], colours: Sequence[int]
+) -> list[Shape]:
+    """A cell has the colour of most of its points, and a lone point still shows."""
+    (columns, rows), left, bottom, floor = _GRID, x.low, y.low, math.floor
+    across, up, kinds = columns / (x.high - left), rows / (y.high - bottom), max(colours) + 1
+    counts = Counter(
+        [
+            (floor((at - left) * across) * rows + floor((height - bottom) * up)) * kinds + colour
+            for at, height, colour in zip(xs, ys, colours, strict=True)
+        ]
+    )
+    cells: dict[int, tuple[int, int]] = {}
+    for key, count in reversed(counts.most_common()):
+        cell, colour = divmod(key, kinds)
+        cells[cell] = colour, count + (cells[cell][1] if cell in cells else 0)
+    scale = (_SHADES - 1) / math.log(max(count for _, count in cells.values()) + 1)
+    paths = defaultdict(list)
+    for cell, (colour, count) in cells.items():
+        paths[colour, round(math.log(count) * scale)].append(
+            f"M{cell // rows} {cell % rows}h1v1h-1z"
+        )
     return [
-        Shape("cells", "".join(cells), colour, f"{0.4 + 0.6 * shade / (_SHADES - 1):.2f}")
-        for shade, cells in enumerate(shades)
-        if cells
+        Shape("cells", "".join(path), colour, f"{0.4 + 0.6 * shade / (_SHADES - 1):.2f}")
+        for (colour, shade), path in sorted(paths.items())
     ]

@@ -20,6 +20,7 @@ from .table import Field, Table
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _XLSX_ROWS = 2**20 - 1
+_XLSX_CELLS = 4_000_000  # nothing is sent until all are written, which takes about a minute
 _FORMULA_STARTS = tuple("=+-@\t\r\n＝＋－＠")
 
 Rows = Iterator[Sequence[Value]]
@@ -39,9 +40,12 @@ def response(
 ) -> HttpResponseBase:
     """`kind` is "csv" or "xlsx". A last column says why cells are empty."""
     require_complete(table.progress)
-    if kind == "xlsx" and len(procs) > _XLSX_ROWS:
-        message = f"A workbook holds {_XLSX_ROWS:,} rows. Filter the table, or export it as CSV."
-        raise Refusal(message, code="too_large")
+    if kind == "xlsx" and len(procs) > min(_XLSX_ROWS, _XLSX_CELLS // len(fields)):
+        raise Refusal(
+            f"A workbook may have {_XLSX_ROWS:,} rows and {_XLSX_CELLS:,} cells. Filter the "
+            "table, choose fewer columns, or export it as CSV.",
+            code="too_large",
+        )
     rows = _rows(table, procs, fields)
     headers = ranges.INERT | {
         "Content-Type": XLSX if kind == "xlsx" else "text/csv; charset=utf-8",

@@ -1,7 +1,6 @@
 """Works out the cells of one slice: its jobs' facts, their parameters, or one source's values."""
 
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from roost.records import Result
 from roost.submit.findings import DescriptionError, Mistake
 
 from . import readers, sources
+from .budget import Budget
 from .cells import EMPTY, Cell, typed
 from .readers import Found, Gap, Unreadable
 
@@ -27,6 +27,7 @@ _NO_RESULT = {
     "held": "The job is held, and has no result.",
     "removed": "The job was removed.",
 }
+_ALWAYS_READ = 64 * 2**10  # bytes: finding the files again would cost more
 _ENDED = ("completed", "failed", "removed")
 
 Columns = dict[str, list[Cell]]
@@ -54,15 +55,22 @@ class Jobs:
 
     def __init__(self, batch: Batch, procs: range) -> None:
         self.batch, self.procs = batch, procs
+        self._listed: dict[int, list[Result]] = {}
+        self._listing: Iterator[tuple[int, list[Result]]] = iter(())
+        self._listing_from = procs.stop
 
     @cached_property
     def _steps(self) -> sources.Steps:
         return sources.Steps(self.batch, self.procs)
 
-    @cached_property
-    def _results(self) -> dict[int, list[Result]]:
-        _ = self._jobs  # first, so that no job's result is newer than the list of files
-        return sources.by_job(self.batch, self.procs)
+    def _results(self, proc: int) -> list[Result]:
+        """The listing goes on from where it was, unless that is past this job."""
+        if proc not in self._listed and proc < self._listing_from:
+            self._listing = sources.by_job(self.batch, range(proc, self.procs.stop))
+            self._listing_from = proc
+        while proc not in self._listed:
+            self._listed.update([next(self._listing)])
+        return self._listed[proc]
 
     @cached_property
     def _jobs(self) -> list[_Job]:
@@ -116,32 +124,52 @@ class Jobs:
         return columns
 
     def values(
-        self, source: str, columns: Columns, marks: list[Mark], deadline: float
+        self, source: str, columns: Columns, marks: list[Mark], budget: Budget
     ) -> tuple[Columns, list[Mark]]:
-        """Brings what was read earlier up to date. Past the deadline it reads one file more."""
+        """Brings what was read earlier up to date. It reads at least one file."""
         marks = marks or [Mark() for _ in self.procs]
-        due: dict[int, Result] = {}
+        due, byte_count = self._due(source, self._forget_old(columns, marks), marks, budget), 0
+        small = blobs.row_contents(file.sha256 for file in due.values())
+        for offset, file in due.items():
+            found, problem = read_result(file, small)
+            marks[offset] = Mark(file.attempt, problem, self._place(columns, offset, found))
+            byte_count += file.size
+            if byte_count > _ALWAYS_READ and budget.is_spent():
+                break
+        return columns, marks
+
+    def _forget_old(self, columns: Columns, marks: list[Mark]) -> list[int]:
+        """Empties the cells that are not of a job's present result. Returns the jobs to read."""
+        unread = []
         for offset, job in enumerate(self._jobs):
             if job.result and marks[offset].attempt == job.result:
                 continue
             for column in columns.values():
                 column[offset] = EMPTY
-            file = self._file(source, self.procs[offset]) if job.result else _NO_RESULT[job.state]
+            marks[offset] = Mark(
+                0, NOT_READ if job.result else _NO_RESULT.get(job.state, "It has no result.")
+            )
+            if job.result:
+                unread.append(offset)
+        return unread
+
+    def _due(
+        self, source: str, unread: list[int], marks: list[Mark], budget: Budget
+    ) -> dict[int, Result]:
+        due = {}
+        for offset in unread:
+            file = self._file(source, self.procs[offset])
             if isinstance(file, str):
-                marks[offset] = Mark(job.result, file)
+                marks[offset] = Mark(self._jobs[offset].result, file)
             else:
-                marks[offset], due[offset] = Mark(0, NOT_READ), file
-        small = blobs.row_contents(file.sha256 for file in due.values())
-        for offset, file in due.items():
-            found, problem = read_result(file, small)
-            marks[offset] = Mark(file.attempt, problem, self._place(columns, offset, found))
-            if time.monotonic() > deadline:
+                due[offset] = file
+            if budget.is_spent():
                 break
-        return columns, marks
+        return due
 
     def _file(self, source: str, proc: int) -> Result | str:
         name = self._steps.expand(source, proc)
-        files = sources.matching(name, self._results.get(proc, ()))
+        files = sources.matching(name, self._results(proc))
         if len(files) > 1:
             return (
                 f"{len(files):,} files match {name}, such as {files[0].path} and {files[1].path}."

@@ -17,8 +17,10 @@ from roost.records import Result
 from roost.submit.views import OUTSIDE, ManifestView
 
 from . import sources
+from .budget import Budget
 
 JOBS_SEARCHED = 2000  # for one page
+_SECONDS = 0.1
 _FIRST_STRETCH = 200
 
 
@@ -68,7 +70,7 @@ def _named(batch: Batch, source: str, procs: range) -> Iterator[tuple[int, list[
     while start < procs.stop:
         some = range(start, min(start + stretch, procs.stop))
         steps = sources.Steps(batch, some)
-        for proc, found in sources.by_job(batch, some).items():
+        for proc, found in sources.by_job(batch, some):
             yield proc, sources.matching(steps.expand(source, proc), found) if source else found
         start, stretch = some.stop, JOBS_SEARCHED
 
@@ -80,8 +82,9 @@ def results_named(
     first = 0 if after is None else after + 1
     procs = range(first, min(first + JOBS_SEARCHED, batch.total))
     found: list[Result] = []
+    budget = Budget(_SECONDS)
     for proc, files in _named(batch, source, procs):
-        if files and len(found) >= limit:
+        if (files and len(found) >= limit) or (proc >= first + limit and budget.is_spent()):
             return found, proc - 1
         found += files
     return found, procs.stop - 1 if procs.stop < batch.total else None

@@ -39,22 +39,15 @@ def draw(table: Table, procs: Sequence[int], plot: Plot) -> Figure:
     y_axis, ys = _axis(table, y, kept, plot.log_y)
     figure = Figure(f"{y.name} against {x.name}, for {counted(len(kept), 'job')}", x_axis, y_axis)
     colours = _colours(table, plot.colour, kept, figure) if plot.colour else [0] * len(kept)
-    as_dots = len(kept) <= drawing.MAX_DOTS
     if len(kept) <= _MAX_LINKED:
-        for row, at_x, at_y, colour in zip(table.rows(kept, [x, y]), xs, ys, colours, strict=True):
+        places = zip(x_axis.places(xs), y_axis.places(ys), colours, strict=True)
+        for row, (across, up, colour) in zip(table.rows(kept, [x, y]), places, strict=True):
             job, (first, second) = f"{table.batch.pk}.{row.proc}", row.cells
             title = drawing.cut(f"Job {job}: {x.name} = {first[0]}, {y.name} = {second[0]}", 200)
-            figure.points.append(Point(f"{at_x:.2f}%", f"{100 - at_y:.2f}%", colour, job, title))
-    elif not figure.legend:
-        figure.shapes = drawing.scatter(xs, ys, 0, as_dots)
+            figure.points.append(Point(f"{across:.2f}%", f"{100 - up:.2f}%", colour, job, title))
     else:
-        groups: list[tuple[list[float], list[float]]] = [([], []) for _ in figure.legend]
-        for at_x, at_y, colour in zip(xs, ys, colours, strict=True):
-            groups[colour][0].append(at_x)
-            groups[colour][1].append(at_y)
-        for colour, group in enumerate(groups):
-            figure.shapes += drawing.scatter(*group, colour, as_dots)
-    remarks = [] if as_dots else ["A stronger shade stands for more jobs."]
+        figure.shapes = drawing.scatter(x_axis, xs, y_axis, ys, colours)
+    remarks = ["A stronger shade stands for more jobs."] if len(kept) > drawing.MAX_DOTS else []
     if left_out := len(procs) - len(kept):
         remarks.append(f"Left out: {counted(left_out, 'job')} with no value to draw.")
     figure.remark = " ".join(remarks)
@@ -78,15 +71,15 @@ def _drawable(table: Table, field: Field, procs: Sequence[int], log: bool) -> li
     return [proc for proc in procs if (each := numbers[proc]) is not None and least < each < most]
 
 
-def _axis(table: Table, field: Field, procs: list[int], log: bool) -> tuple[Axis, list[float]]:
+def _axis(table: Table, field: Field, procs: list[int], log: bool) -> tuple[Axis, Sequence[float]]:
     title = drawing.cut(field.name, 60)
     if field.tally.is_numeric:
         values = list(map(table.column(field, "numbers").__getitem__, procs))
         axis = (drawing.logarithmic if log else drawing.linear)(title, min(values), max(values))
-        return axis, axis.places(values)
+        return axis, values
     names, values = _classes(table, field, procs, _MAX_NAMES, "An axis of text")
     axis = drawing.named(title, names)
-    return axis, axis.places(values)
+    return axis, values
 
 
 def _colours(table: Table, name: str, procs: list[int], figure: Figure) -> list[int]:

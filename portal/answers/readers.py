@@ -173,6 +173,7 @@ def _table(text: str) -> Found:
 
 def _without_comments(lines: list[str]) -> list[str]:
     """NumPy's header starts with "#" too: it stays if numbers alone follow."""
+    lines = [line for line in lines if not line.startswith("```")] or lines
     start = next((n for n, line in enumerate(lines) if not line.startswith("#")), 0)
     if start and number_in(re.split(r"[,;\t]", lines[start])[0].strip()) is not None:
         start -= 1

@@ -1,9 +1,9 @@
 """Finds text in the logs of each job's newest attempt. Callers have checked who owns the batch."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from django.db.models import F
@@ -59,22 +59,26 @@ def _logs(
 ) -> Iterator[tuple[int, list[_Log]]]:
     keys = job_id(batch.pk, procs.start), job_id(batch.pk, procs.stop)
     newest = Attempt.objects.filter(job__gte=keys[0], job__lt=keys[1], number=F("job__attempts"))
-    live: dict[tuple[int, str], list[tuple[int, bytes]]] = defaultdict(list)
     chunks = LogChunk.objects.filter(attempt__in=newest.filter(reported=False), stream__in=streams)
-    columns = chunks.order_by("offset").values_list("attempt__job", "stream", "offset", "data")
-    for key, stream, offset, data in columns:
-        live[key, stream].append((offset, bytes(data)))
+    in_order = chunks.order_by("attempt__job", "offset")
+    # Read as needed: each running job may have megabytes.
+    rows = in_order.values_list("attempt__job", "stream", "offset", "data").iterator(64)
+    tails = groupby(rows, itemgetter(0))
+    live_key, live_rows = next(tails, (None, iter(())))
     names = [f"{stream}_{part}" for stream in streams for part in ("sha256", "size")]
     stored = {row[0]: row[1:] for row in newest.values_list("job", *names)}
     small = blobs.row_contents(each for row in stored.values() for each in row[::2] if each)
     for key in range(*keys):
-        logs, row = [], stored.get(key, ())
+        logs, row, live = [], stored.get(key, ()), []
+        if key == live_key:
+            live = list(live_rows)
+            live_key, live_rows = next(tails, (None, iter(())))
         for stream, sha256, size in zip(streams, row[::2], row[1::2], strict=False):
             if sha256:
                 skipped = max(0, size - MAX_LOG_BYTES)
                 data = small.get(sha256) or blobs.read(sha256, None, skipped)
                 logs.append(_Log(stream, data, not skipped))
-            elif tail := live.get((key, stream)):
+            elif tail := [each[2:] for each in live if each[1] == stream]:
                 logs.append(_Log(stream, b"".join(data for _, data in tail), not tail[0][0]))
         yield key & PROC_MASK, logs
 

@@ -16,7 +16,7 @@ from .models import Sheet
 
 MAX_SOURCES = 10
 _CHOSEN_FOR_A_NEWCOMER = 3
-_CHORE_SECONDS = 0.1  # of work, and then as long a pause
+_CHORE_SECONDS = 0.2  # of work, and then as long a pause
 
 
 def of(batch: Batch) -> Sheet:

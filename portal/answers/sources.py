@@ -1,7 +1,7 @@
 """A source names one file of each job: "stdout", "stderr", or a path with `*` and macros."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 
@@ -84,9 +84,14 @@ def matching(name: str, found: Iterable[Result]) -> list[Result]:
     ]
 
 
-def by_job(batch: Batch, procs: range) -> dict[int, list[Result]]:
-    found = groupby(results.of_batch(batch, procs), lambda result: result.proc)
-    return {proc: list(each) for proc, each in found}
+def by_job(batch: Batch, procs: range) -> Iterator[tuple[int, list[Result]]]:
+    """Each of these jobs, read as needed: one job may have thousands of files."""
+    done = procs.start
+    for proc, found in groupby(results.of_batch(batch, procs), lambda result: result.proc):
+        yield from ((bare, []) for bare in range(done, proc))
+        yield proc, list(found)
+        done = proc + 1
+    yield from ((bare, []) for bare in range(done, procs.stop))
 
 
 def _fits(pieces: list[str], path: str) -> bool:

@@ -15,6 +15,7 @@ from .extraction import read_result
 SAMPLES = 3  # from each end of the batch
 MAX_SUGGESTIONS = 8
 _FILES_TRIED = 30
+_FILES_OF_A_JOB = 100
 _BYTES_TRIED = 2 * readers.MAX_BYTES
 _BY_PROMISE = (".json", ".jsonl", ".csv", ".tsv", ".txt", ".out", ".dat", ".log", "")
 _WORD = r"[^\W_]"
@@ -33,7 +34,9 @@ class Samples:
         runs = [range(key & PROC_MASK, (key & PROC_MASK) + 1) for key in sorted(keys)]
         self._steps = {run.start: sources.Steps(batch, run) for run in runs}
         self.files = {
-            proc: found for run in runs for proc, found in sources.by_job(batch, run).items()
+            proc: sorted(found, key=_promise)[:_FILES_OF_A_JOB]
+            for run in runs
+            for proc, found in sources.by_job(batch, run)
         }
 
     def matches(self, source: str) -> list[Result]:

@@ -21,7 +21,7 @@ def seconds_left(batch: Batch) -> float | None:
     state = State.COMPLETED if batch.completed else State.FAILED
     ended = Job.objects.filter(state=state, pk__range=keys, tries__number=F("result"))
     spans = ended.order_by("-pk").values_list("tries__claimed", "tries__ended")[:_SAMPLES]
-    taken = [max(0.0, (end - start).total_seconds()) for start, end in spans]
+    taken = [max(0.0, (end - start).total_seconds()) for start, end in spans if start and end]
     claims = Attempt.objects.filter(LIVE, job__gte=keys[0], job__lt=keys[1])
     now = timezone.now()
     ages = [max(0.0, (now - at).total_seconds()) for at in claims.values_list("claimed", flat=True)]

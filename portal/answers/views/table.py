@@ -1,11 +1,12 @@
 """The Results page."""
 
 from collections.abc import Sequence
+from html import escape
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from django.shortcuts import redirect
-from django.utils.html import format_html, format_html_join
+from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST
 
 from portal.accounts.models import User
@@ -24,7 +25,7 @@ from portal.refusals import Refusal
 
 ROWS_PER_PAGE = 50
 MAX_COLUMNS = 30
-READING_SECONDS = 0.03
+READING_SECONDS = 0.04
 _LONG_NUMBER = 10  # characters
 _LONG_TEXT = 60
 
@@ -88,8 +89,9 @@ class TableScreen(BatchTab):
             except Refusal as refusal:
                 context["problem"] = refusal.message if table.progress.is_complete else ""
         numeric = [field for field in table.fields if field.tally.is_numeric]
-        x = next((each.name for each in numeric if each.origin == "parameter"), PROCESS.name)
-        outputs = (each for each in numeric if each.source and each.name == each.key)
+        measures = [each for each in numeric if each.tally.exports_numbers]
+        x = next((each.name for each in measures if each.origin == "parameter"), PROCESS.name)
+        outputs = (each for each in measures if each.source and each.name == each.key)
         y = next((each.name for each in outputs), "seconds")
         return context | {
             "plot": self.plot._replace(x=self.plot.x or x, y=self.plot.y or y),
@@ -138,33 +140,30 @@ def _sources(table: Table) -> dict[str, Any]:
 
 def _row(batch: int, row: Row, fields: list[Field]) -> str:
     """Here and not in a template, which would take ten times as long over 1,500 cells."""
-    cells, place = [], 1
+    cells, place = list[str](), 1
     while place < len(fields):
         field, span = fields[place], 1
         if reason := row.gaps.get(field.name):
             while place + span < len(fields) and row.gaps.get(fields[place + span].name) == reason:
                 span += 1
-            gap = '<td class="gap" colspan="{}" title="{}"><span>{}</span></td>'
-            cells.append(format_html(gap, span, reason, reason))
+            cells.append(f'<td class="gap" colspan="{span}">{escape(reason)}</td>')
         else:
             cells.append(_cell(field, row.cells[place]))
         place += span
     job = f"{batch}.{row.proc}"
-    lead = format_html('<th scope="row"><a href="/jobs/{}/">{}</a></th>', job, job)
-    return format_html("{}{}", lead, format_html_join("", "{}", zip(cells)))
+    return mark_safe(f'<th scope="row"><a href="/jobs/{job}/">{job}</a></th>{"".join(cells)}')
 
 
 def _cell(field: Field, cell: Cell) -> str:
     text, number = cell[0] or "", cell[1]
     if field.origin == "job" and field.key == "state":
-        return format_html("<td>{}</td>", badge(text))
+        return f"<td>{badge(text)}</td>"
     shown = cut(text, _LONG_TEXT)
     if len(text) > _LONG_NUMBER and number is not None and isinstance(field.value(cell), float):
         shown = f"{number:.6g}"
     kind = "number" if field.tally.is_numeric else "text"
-    if shown == text:
-        return format_html('<td class="{}">{}</td>', kind, text)
-    return format_html('<td class="{}" title="{}">{}</td>', kind, text, shown)
+    title = "" if shown == text else f' title="{escape(text)}"'
+    return f'<td class="{kind}"{title}>{escape(shown)}</td>'
 
 
 def page(request: HttpRequest, batch: int) -> HttpResponse:
