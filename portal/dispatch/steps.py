@@ -144,11 +144,13 @@ class OpenStep:
         """A new one for each round, since what it computes depends on the time."""
         return self._projection(policy.PERIODIC_ATTRIBUTES, policy.periodic)
 
-    @property
+    @cached_property
     def has_periodic_policy(self) -> bool:
+        """In any version. Only a batch that its user has changed can have more than one."""
+        newest = definitions.newest(self.row.batch) if self.row.batch.revision else 0
         return any(
             name in step._base or name in step._varying
-            for step in (self, *self._others.values())
+            for step in map(self.in_version, range(newest + 1))
             for name in policy.PERIODIC_TESTS
         )
 

@@ -22,27 +22,36 @@ from roost.submit.views import manifest_path
 class Amended(NamedTuple):
     source: Source
     folder: Folder
-    added: list[str]  # files that replace none
+    given: int  # how many files came with the changes
+    added: list[str]  # those that replace none
     notes: list[Finding]
 
     def about_files(self, review: Review) -> list[Finding]:
-        """A file that no job would get is most likely misnamed."""
+        """A file that replaces none is often misnamed. If no job would get any, that is sure."""
         needed = set(map(manifest_path, review.needed))
         unused = [path for path in self.added if path not in needed]
-        if not unused:
+        if not (named := unused or self.added):
             return self.notes
-        named = f'"{unused[0]}"' + (f" and {len(unused) - 1:,} more" if unused[1:] else "")
+        told = f'"{named[0]}"' + (f" and {len(named) - 1:,} more" if named[1:] else "")
+        if not unused:
+            message = f"{told} replaced no file of the batch, and went in beside the others."
+            return [*self.notes, Finding("warning", "new-file", None, message)]
         message = (
-            f"No job would get {named}: the batch has no file of that name, and its description"
+            f"No job would get {told}: the batch has no file of that name, and its description"
             " names none. Give it the name of the file that it replaces, or add it to"
             " transfer_input_files."
         )
-        return [*self.notes, Finding("error", "unused-file", None, message)]
+        is_all = len(unused) == self.given
+        return [
+            *self.notes,
+            Finding("error" if is_all else "warning", "unused-file", None, message),
+        ]
 
 
 def amend(owner: User, batch: Batch, version: int, changes: Changes) -> Amended:
     source, folder_id = definitions.written(batch, version)
     folder, added, notes = folders.owned(owner, folder_id), list[str](), list[Finding]()
+    given = Manifest()
     if changes.files:
         given = folders.manifest_of(folders.owned(owner, changes.files).pk)
         source = _with_description(source, changes.files, given)
@@ -57,7 +66,7 @@ def amend(owner: User, batch: Batch, version: int, changes: Changes) -> Amended:
         source = rewriting.with_settings(source, changes.settings)
     except Mistake as mistake:
         raise Refusal(str(mistake), code="bad_edit") from None
-    return Amended(source, folder, added, notes)
+    return Amended(source, folder, len(given.files), added, notes)
 
 
 def _description_name(source: Source) -> str:

@@ -12,6 +12,7 @@ MAX_GROUPS = 1000
 OTHERS = "others"  # the id of what lies past the limit
 # Spelled as in the index, or the database would not use it.
 OF_BATCH = f"FROM jobs_job WHERE cause > '' AND (id >> {PROC_BITS}) = %s"
+_COUNTS = "COUNT(*), COUNT(*) FILTER (WHERE state = 'held')"
 
 
 def id_of(cause: str) -> str:
@@ -23,10 +24,7 @@ def counted(batch: Batch, limit: int = MAX_GROUPS, is_owner: bool = True) -> lis
     if not (batch.failed or batch.held):
         return []
     rows = sql.run(
-        "SELECT cause, jobs, held, sample, SUM(jobs) OVER (), SUM(held) OVER (), COUNT(*) OVER ()"
-        " FROM (SELECT cause, COUNT(*) AS jobs, COUNT(*) FILTER (WHERE state = 'held') AS held,"
-        f" MIN(id) AS sample {OF_BATCH} GROUP BY cause) AS causes"
-        " ORDER BY jobs DESC, sample LIMIT %s",
+        f"SELECT cause, {_COUNTS}, MIN(id) {OF_BATCH} GROUP BY cause ORDER BY 2 DESC, 4 LIMIT %s",
         [batch.pk, limit + 1],
     )
     groups = [
@@ -37,13 +35,14 @@ def counted(batch: Batch, limit: int = MAX_GROUPS, is_owner: bool = True) -> lis
             held=held,
             sample=f"{batch.pk}.{key & PROC_MASK}",
         )
-        for cause, jobs, held, key, *_ in rows
+        for cause, jobs, held, key in rows
     ]
-    if rows and rows[0][6] > limit + 1:
-        others, (jobs, held, causes) = groups[-1], rows[0][4:]
-        others.id, others.cause = OTHERS, f"{causes - limit:,} rarer causes."
-        others.jobs += int(jobs) - sum(each.jobs for each in groups)
-        others.held += int(held) - sum(each.held for each in groups)
+    if len(groups) > limit:
+        others, ((jobs, held),) = groups[-1], sql.run(f"SELECT {_COUNTS} {OF_BATCH}", [batch.pk])
+        if more := max(0, jobs - sum(each.jobs for each in groups)):
+            others.id, others.cause = OTHERS, "Rarer causes."
+            others.jobs += more
+            others.held += held - sum(each.held for each in groups)
     return groups if is_owner else _by_first_line(groups)
 
 

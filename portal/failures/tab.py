@@ -22,7 +22,7 @@ class FailuresScreen(BatchTab):
         return change.kind == "batch" and self.batch in change.ids
 
     def contents(self, user: User, batch: Batch) -> Regions:
-        groups = details.failures(user, batch, details.DETAILED_GROUPS)
+        groups = details.failures(user, batch, details.DETAILED_GROUPS - 1)
         remarks = safeguards.remarks(batch, safeguards.barred(batch))
         shared = {"number": batch.pk, "button": batch.owner_id == user.pk}
         parts = [remark_part(each) for each in remarks if each.kind != "trial_passed"]

@@ -12,13 +12,17 @@ NO_FAULTS = frozenset(
     (Reason.HELD_BY_USER, Reason.SUBMITTED_HELD, Reason.TRIAL_FAILED, Reason.MASS_FAILURE)
 )
 # Lines that follow an error and say nothing of it: stack frames, and runtimes' last words.
-_TRAILER = re.compile(
-    r"\s*(at\s.*[:(].*|\.\.\. \d+ (more|common frames omitted)|from \S+:\d+:in .*|#?\d+:? +\S.*"
-    r"(::|0x).*|Execution halted|Calls: .*|Node\.js v.*|exit status \d+|note: (run with|Some det).*"
-    r"|stack backtrace:|Stacktrace:|\[\d+\] \w.*\(.*|@ .*:\d+.*|in expression starting at .*"
-    r"|goroutine \d+ \[.*|[\w./]+\.[\w.(*)]+\(.*\)|\S+\.go:\d+.*|make(\[\d+\])?: \*\*\*.*|Aborted.*"
-    r"|\+ (CategoryInfo|FullyQualifiedErrorId) .*|At \S.* char:\d+|[\s^~=*+{}\]-]*)"
+_TRAILERS = (
+    r"at\s.*[:(].*|\.\.\. \d+ (more|common frames omitted)|Node\.js v.*",  # Java, .NET, Node.js
+    r"Execution halted|Calls: .*",  # R
+    r"Stacktrace:|\[\d+\] \w.*\(.*|@ .*:\d+.*|in expression starting at .*",  # Julia
+    r"BEGIN failed--.*|Compilation failed in require.*|from \S+:\d+:in .*",  # Perl, Ruby
+    r"note: (run with|Some details).*|stack backtrace:|\d+: +(rust_\w+|0x.*|.*::.*)",  # Rust
+    r"goroutine \d+ \[.*|(?=[\w/]*+\.)[\w./]++\(.*\)|\S+\.go:\d+.*|exit status \d+",  # Go
+    r"\+ (CategoryInfo|FullyQualifiedErrorId) .*|At \S.* char:\d+",  # PowerShell
+    r"#\d+ +0x.*|make(\[\d+\])?: \*\*\*.*|Aborted.*|[\s^~=*+{}\]-]*",
 )
+_TRAILER = re.compile(rf"\s*+({'|'.join(_TRAILERS)})")
 _PROPERTY = re.compile(r"\s+\w+: .*")  # of an error that Node.js prints as an object
 _ERROR = re.compile(
     r"(Error|Exception)(:|$)|\b(ERROR|FATAL|CRITICAL)\b|^Error in |\b(panic|[Ff]atal( error)?):"
@@ -78,8 +82,8 @@ def quote(stderr: str) -> list[str]:
 def _telling(lines: list[str]) -> list[int]:
     """The last line that says something and, if that names no error, one just before that does."""
     end = len(lines)
-    if lines and lines[-1].startswith("Node.js v") and "}" in lines[-3:]:
-        end = end - 3 + lines[-3:].index("}") if end >= 3 else end
+    if lines[-3:-1] == ["}", ""] and lines[-1].startswith("Node.js v"):
+        end -= 3
         while end and _PROPERTY.fullmatch(lines[end - 1]):
             end -= 1
     last = next((at for at in reversed(range(end)) if not _TRAILER.fullmatch(lines[at])), None)

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -12,6 +12,7 @@ from roost.submit.files import FileView
 from roost.submit.findings import DescriptionError
 from roost.submit.planning import plan
 from roost.submit.source import Source
+from roost.submit.step import Step
 from roost.submit.values import PREDEFINED
 from roost.template_records import TemplateField
 
@@ -20,11 +21,13 @@ _USE = re.compile(r"(?<!\$)\$(?:ARG|INT|REAL|F[a-z]*)?\(([A-Za-z_][\w.]*)(?::([^
 _FILES_OF_A_LISTED_FOLDER = 5
 
 
-def candidates(source: Source, folder: str) -> list[TemplateField]:
+def candidates(source: Source, folder: str, steps: Sequence[Step] = ()) -> list[TemplateField]:
+    """`steps` are the source's, where they are known: a large table is slow to read."""
     view = folders.view(folder)
-    taken = {*PREDEFINED, *rewriting.assigned(source)}
     with suppress(DescriptionError):  # saving says what is wrong
-        taken.update(name for step in plan(source, view).steps for name in step.context.columns)
+        steps = steps or plan(source, view).steps
+    taken = {*PREDEFINED, *rewriting.assigned(source)}
+    taken.update(name for step in steps for name in step.context.columns)
     values = rewriting.plain_settings(source)
     for name, default in _USE.findall(source.text):
         if name.lower() not in taken and not commands.is_command(name.lower()):

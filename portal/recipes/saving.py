@@ -16,7 +16,7 @@ from portal.jobs import definitions, queries, submission
 from portal.pool.models import UserGroup
 from portal.refusals import Refusal
 from portal.storage import folders
-from roost.submit import commands, rewriting
+from roost.submit import commands, paths, rewriting
 from roost.submit.findings import DescriptionError, Finding, Mistake, shown
 from roost.submit.inputs import runs_in_place
 from roost.submit.planning import Plan, plan
@@ -38,8 +38,9 @@ def starting_point(user: User, batch: int) -> tuple[Source, str]:
     """The batch's newest description, with its command line's settings in its text."""
     found = queries.owned_batch(user, batch)
     source, folder = definitions.written(found, definitions.newest(found))
+    name = paths.last_name(paths.forward(source.name))
     lines = "".join(f"{line}\n" for line in source.overrides)
-    return replace(source, text=lines + source.text, overrides=[]), folder
+    return replace(source, text=lines + source.text, name=name, overrides=[]), folder
 
 
 def save(
@@ -107,9 +108,9 @@ def _compile(
         others = {name: text for name, text in source.fields.items() if name.lower() not in names}
         source, notes = _without_environment(replace(source, fields=others), fields, origin)
         for values in _trials(fields):
-            planned, paths = filling.needs(filling.filled(source, fields, values), manifest)
+            planned, used = filling.needs(filling.filled(source, fields, values), manifest)
             _check_against(planned, fields)
-            needed |= paths
+            needed |= used
     except DescriptionError as error:
         raise submission.refusal(list(map(_for_templates, error.findings))) from None
     except Mistake as mistake:

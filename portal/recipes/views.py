@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 from msgspec.structs import replace
 
+from portal.jobs import definitions
 from portal.jobs.queries import owned_batch
 from portal.pages import query
 from portal.pages.access import visitor
@@ -44,14 +45,20 @@ def edit(
     user = visitor(request)
     found = None if template is None else queries.owned(user, template)
     row = found and queries.detail(user, found)
+    steps = []
     if found and row:
         source, origin = queries.source_of(found), found.origin_id
         initial = {"name": row.name, "about": row.about, "groups": row.groups}
     else:
         source, origin = saving.starting_point(user, batch or 0)
-        initial = {"name": owned_batch(user, batch or 0).name[:200], "groups": []}
+        made_from = owned_batch(user, batch or 0)
+        initial = {"name": made_from.name[:200], "groups": []}
+        if not request.POST:
+            newest = definitions.newest(made_from)
+            steps = [definitions.of(each, newest) for each in made_from.steps.defer("definition")]
     groups = {*queries.groups_open_to(user).values_list("name", flat=True), *initial["groups"]}
-    offered = candidates(replace(source, text=request.POST.get("text", source.text)), origin)
+    typed = replace(source, text=request.POST.get("text", source.text))
+    offered = candidates(typed, origin, steps)
     initial["text"] = source.text
     form = EditForm(
         request.POST or None, initial, sorted(groups), row.fields if row else [], offered

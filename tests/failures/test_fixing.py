@@ -8,7 +8,7 @@ from portal.storage import blobs
 from roost import protocol
 from roost.failure_records import FixOrder, Resubmission
 from roost.protocol import Outcome
-from tests.dispatch.simulation import attempts, counts, output_files
+from tests.dispatch.simulation import attempts, counts, job, output_files
 from tests.failures.runs import content, drain, only
 
 OLD, NEW = b"#!/bin/sh\n", b"#!/bin/sh\n# mended\n"
@@ -101,6 +101,11 @@ def test_a_bad_fix_changes_nothing(fix, batch, change, told):
     assert (counts(batch), Version.objects.count()) == ({"completed": 1, "failed": 3}, 0)
 
 
+def test_a_whole_folder_may_hold_files_that_no_job_needs(fix, batch):
+    fixed = fix(batch, {"run.sh": NEW, "notes.txt": b""})
+    assert (fixed.rerun, [each.code for each in fixed.findings]) == (3, ["unused-file"])
+
+
 def test_an_unsaved_file_is_pointed_out(fix, batch):
     assert [each.code for each in fix(batch, {"run.sh": OLD}).findings] == ["unchanged-file"]
 
@@ -128,6 +133,18 @@ def test_a_running_job_keeps_its_version_through_a_fix_and_a_restart(sim, fix, m
     drain(machine)
     places = [attempts(batch, proc)[-1].stdout_destination for proc in range(3)]
     assert places == ["new.txt", "old.txt", "new.txt"]
+
+
+def test_a_policy_that_a_fix_adds_applies_to_those_jobs_alone(sim, fix, machine):
+    batch = sim.submit("queue 2")
+    for _ in range(2):
+        machine.end(outcome=Outcome.START_FAILED)
+    text = "executable = run.sh\nperiodic_remove = JobStatus == 5\nqueue 2"
+    fix(batch, text=text, procs=[1])
+    machine.end(outcome=Outcome.START_FAILED)
+    sim.restart()
+    sim.wait(3)
+    assert [job(batch, proc).state for proc in range(2)] == ["held", "removed"]
 
 
 def test_a_fix_that_works_elsewhere_first_blames_no_machine(sim, fix):

@@ -92,7 +92,7 @@ def test_causes_past_the_limit_are_summed(sim):
     batch.refresh_from_db()
     found = groups.counted(batch, limit=2)
     assert [each.jobs for each in found] == [2, 1, 3]
-    assert found[-1].cause == "3 rarer causes."
+    assert found[-1].cause == "Rarer causes."
 
 
 def test_the_page_takes_as_many_queries_for_many_causes_as_for_one(sim, client, alice):

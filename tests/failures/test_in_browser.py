@@ -49,13 +49,13 @@ def test_a_failed_trial_is_fixed_resubmitted_and_shared_as_a_template(pool, new_
     expect(page.locator(".cause pre")).to_have_text("no seat for hello")
     is_accessible(page)
     page.get_by_role("link", name="Fix and rerun these").press("Enter")
-    chooser = page.get_by_label("Choose files")
-    chooser.set_input_files(pool.folder({"run 2.sh": MENDED}) / "run 2.sh")
+    page.get_by_label("Choose files").set_input_files(pool.folder({"run.sh": MENDED}) / "run.sh")
+    page.get_by_label("jobs", exact=True).fill("5")
     page.get_by_role("button", name="Rerun 1 job").click()
-    expect(page.get_by_role("alert").first).to_contain_text('No job would get "run 2.sh"')
+    expect(page.get_by_role("alert").first).to_contain_text("it would have 5 jobs")
     is_accessible(page)
-    chooser.set_input_files(pool.folder({"run.sh": MENDED}) / "run.sh")
-    page.get_by_role("button", name="Rerun 1 job").click()
+    page.get_by_label("jobs", exact=True).fill("4")
+    page.get_by_role("button", name="Rerun 1 job").click()  # the upload has been kept
     finish(page, 4)
 
     page.get_by_role("link", name="Resubmit").click()
