@@ -117,7 +117,9 @@ def _text(value: Value) -> str:
 @click.argument("y")
 @click.option("-o", "--output", "to", default="plot.svg", metavar="FILE", show_default=True)
 @_where
-@click.option("--colour", "--color", default="", metavar="COLUMN", help="One of up to 8 values.")
+@click.option(
+    "--color", "--colour", "colour", default="", metavar="COLUMN", help="One of up to 8 values."
+)
 @click.option("--log-x", is_flag=True, help="A logarithmic horizontal axis.")
 @click.option("--log-y", is_flag=True, help="A logarithmic vertical axis.")
 @json_option

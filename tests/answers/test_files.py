@@ -1,6 +1,7 @@
 import io
 import re
 import zipfile
+from html import unescape
 
 import pytest
 from django.db import connection
@@ -95,6 +96,20 @@ def test_a_search_covers_ended_and_running_jobs_and_can_be_continued(api, alice,
     assert (rest["after"], rest["partly_searched"]) == (None, 2)
     assert len(api.get(route, text="échec", stream="stderr")["hits"]) == 1
     assert search.find(batch, "absent", search.STREAMS, None, 100, seconds=-1).after == 0
+
+
+def test_the_logs_page_asks_for_stretch_after_stretch_until_the_end(client, alice, monkeypatch):
+    monkeypatch.setattr("portal.answers.views.search._SECONDS", -1)
+    batch = sweep(alice, "3")
+    for proc in 0, 2:
+        wrote(batch, proc, stdout="a needle")
+    address = f"/batches/{batch.pk}/search/"
+    pieces = [client.get(address, {"text": "needle"}).text]
+    while further := re.search(r'<li[^>]* hx-get="([^"]+)"', pieces[-1]):
+        pieces.append(client.get(address + unescape(further[1]), headers={"HX-Request": "1"}).text)
+    assert [piece.count("<mark>") for piece in pieces] == [1, 0, 1]
+    assert "2 lines." in pieces[-1]
+    assert "<html" not in pieces[-1]
 
 
 def test_a_search_tells_running_jobs_apart(api, alice):
