@@ -109,6 +109,7 @@ SetPriorityClass = _bool(_kernel32.SetPriorityClass, PTR, DWORD)
 GetProcessAffinityMask = _bool(_kernel32.GetProcessAffinityMask, PTR, PTR, PTR)
 SetProcessAffinityMask = _bool(_kernel32.SetProcessAffinityMask, PTR, c_size_t)
 ProcessIdToSessionId = _bool(_kernel32.ProcessIdToSessionId, DWORD, PTR)
+SetConsoleCtrlHandler = _plain(_kernel32.SetConsoleCtrlHandler, PTR, BOOL)
 SetErrorMode = _plain(_kernel32.SetErrorMode, UINT)
 NtQuerySystemInformation = _convention(LONG)(
     _ntdll.NtQuerySystemInformation, c_int, PTR, DWORD, PTR

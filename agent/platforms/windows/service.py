@@ -62,6 +62,7 @@ class Service:
         self._status_handle: int | None = None
         self._handler = _Handler(self._on_control)  # Windows calls it until the process ends
         self._checkpoint = 0
+        self._lock, self._stopped = threading.Lock(), False
 
     def main(self, *_: object) -> None:
         name = places.SERVICE_NAME
@@ -86,7 +87,10 @@ class Service:
         elif code:
             status.dwWin32ExitCode = ERROR_SERVICE_SPECIFIC_ERROR
             status.dwServiceSpecificExitCode = code
-        api.SetServiceStatus(self._status_handle, byref(status))
+        with self._lock:
+            if not self._stopped:  # a report after that one can crash the process
+                self._stopped = state == SERVICE_STOPPED
+                api.SetServiceStatus(self._status_handle, byref(status))
 
     def _on_control(self, control: int, *_: object) -> int:
         if control in GRACE_SECONDS:

@@ -76,6 +76,7 @@ class Windows(Platform):
         self._switch_tried: float | None = None
         self._awake = False
         api.SetErrorMode(NO_ERROR_DIALOGS)
+        api.SetConsoleCtrlHandler(None, False)  # jobs would inherit a deafness to Ctrl+C
         os.environ["NODEFAULTCURRENTDIRECTORYINEXEPATH"] = "1"  # for shutil.which
         # A job can shut anyone out of its own files and processes. These let the agent clean up.
         for privilege in ("SeBackupPrivilege", "SeRestorePrivilege", "SeDebugPrivilege"):
