@@ -123,7 +123,8 @@ def test_the_bundle_installs_itself_is_upgraded_and_is_removed(stocked_pool, old
     debian.path("/root/lab.conf").write_text("ALLOW_UPGRADES = false\n")
     install = "/root/roost-agent/bin/roost-agent-setup install --config /root/lab.conf --wait"
     debian.run("umask 077; tar -xzf /root/agent.tar.gz --no-same-permissions -C /root")
-    refused = debian.run(f"{install} --portal {pool.url} --token join_123", status=2)
+    unknown = f"join_123_{pool.join_token.rpartition('_')[2]}"
+    refused = debian.run(f"{install} --portal {pool.url} --token {unknown}", status=2)
     assert "not one of this portal's" in refused.stderr
     debian.run(f"{install} --token {pool.join_token} --name lab")
     row = using.await_machine(pool, "lab", state="idle", version=OLD_VERSION)

@@ -41,7 +41,7 @@ def states():
 
 def test_releases_are_ordered_by_number():
     versions = ["junk", "0.9.1", "0.10.0rc1", "1.0.0"]
-    assert sorted(versions[::-1], key=release) == versions
+    assert sorted(versions, key=release, reverse=True) == versions[::-1]
 
 
 def test_only_outdated_agents_that_consent_and_have_an_installer_get_an_order(admin, stock):
