@@ -31,7 +31,8 @@ class Directory:
 
 
 def from_environment() -> Directory | None:
-    urls = read("ROOST_LDAP_URL", (), _urls, "like ldaps://HOST or ldap://HOST, all of one scheme")
+    expected = "like ldaps://HOST or ldap://HOST, all of one scheme"
+    urls = read("ROOST_LDAP_URL", tuple[str, ...](), _urls, expected)
     if not urls:
         return None
     if not all(map(find_spec, ("ldap", "django_auth_ldap"))):

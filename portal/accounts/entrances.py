@@ -10,7 +10,6 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
 from portal.accounts import actions, forms, invitations, passwords, resets
-from portal.audit import trail
 from portal.pages.forms import refusals_on
 from portal.pages.replies import done
 from portal.refusals import Refusal
@@ -48,7 +47,7 @@ def sign_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
     try:
         passwords.start_session(request, actions.redeem_sign_in_link(secret), "link")
     except Refusal as refusal:
-        trail.record(trail.FAILED_SIGN_IN, "a sign-in link", "used, expired or unknown")
+        passwords.note_bad_link()
         return _turn_away(request, refusal)
     return redirect("queue")
 

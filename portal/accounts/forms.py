@@ -108,12 +108,12 @@ class TokenForm(forms.Form):
 class UserForm(forms.Form):
     username = forms.CharField(label="Name", max_length=MAX_NAME_LENGTH)
     email = forms.EmailField(label="Email (optional)", required=False, max_length=254)
-    is_admin = forms.BooleanField(label="Admin", required=False)
+    is_admin = forms.BooleanField(label="Is an admin", required=False)
 
 
 class DetailsForm(forms.Form):
     email = forms.EmailField(required=False, max_length=254, help_text="For notices and resets.")
-    is_admin = forms.BooleanField(label="Admin", required=False)
+    is_admin = forms.BooleanField(label="Is an admin", required=False)
     groups = _groups()
 
 
@@ -131,9 +131,9 @@ class InvitationForm(forms.Form):
         coerce=int,
         initial=7,
     )
-    is_admin = forms.BooleanField(label="Admin", required=False)
+    is_admin = forms.BooleanField(label="Is an admin", required=False)
     groups = _groups()
 
     def asked(self) -> NewInvitation:
-        given = self.cleaned_data
-        return NewInvitation(**given | {"groups": [group.name for group in given["groups"]]})
+        given = dict(self.cleaned_data)
+        return NewInvitation(groups=[group.name for group in given.pop("groups")], **given)

@@ -1,7 +1,7 @@
 """Checks a name and a password, against the local accounts or the directory."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django.conf import settings
 from django.contrib import auth
@@ -39,6 +39,14 @@ def require_current(user: User, password: str) -> None:
         with _trying(user.username, user):
             if not user.check_password(password):
                 raise Refusal("The current password is wrong.", code="wrong_password", status=403)
+
+
+def note_bad_link() -> None:
+    """A link cannot be guessed, so only its entries in the audit log are limited."""
+    network = throttle.network_of(origin.current().address)
+    with suppress(Refusal):
+        throttle.strike(Rate(f"link from {network}", TRIES_OF_A_NAME_FROM_AN_ADDRESS))
+        trail.record(trail.FAILED_SIGN_IN, "a sign-in link", "used, expired or unknown")
 
 
 def start_session(request: HttpRequest, user: User, way: str) -> None:
