@@ -54,6 +54,10 @@ class FailureGroup(Struct, kw_only=True):
     suggestion: dict[str, str] = {}  # settings to try
 
     @property
+    def proc(self) -> int:
+        return int(self.sample.partition(".")[2])
+
+    @property
     def state(self) -> str:
         return {0: "failed", self.jobs: "held"}.get(self.held, "failed or held")
 

@@ -154,7 +154,7 @@ def _suggestion(code: str, tries: list[_Tried]) -> dict[str, str]:
 
 
 def _add_logs(batch: Batch, found: list[FailureGroup]) -> None:
-    by_key = {job_id(batch.pk, int(group.sample.partition(".")[2])): group for group in found}
+    by_key = {job_id(batch.pk, group.proc): group for group in found}
     last = FilteredRelation("tries", condition=Q(tries__number=F("attempts")))
     streams = (
         f"last__{name}_{part}" for name in ("stderr", "stdout") for part in ("sha256", "size")

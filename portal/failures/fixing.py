@@ -61,7 +61,7 @@ def fix(user: User, batch: Batch, order: FixOrder) -> Fixed:
     if others or order.files or order.text is not None:
         changes = Changes(settings=others, files=order.files, text=order.text)
         findings = run.add_versions(run.versions_of(procs, order.rest), changes)
-    run.record(order)
+    run.record(len(procs))
     rerun = sum(run.rerun(some, which) for some in sql.chunks(procs, _JOBS_PER_TRANSACTION))
     return Fixed(rerun=rerun, released=run.go_on() if order.rest else 0, findings=findings)
 
@@ -151,14 +151,15 @@ class _Fix:
 
     # Jobs
 
-    def record(self, order: FixOrder) -> None:
+    def record(self, jobs: int) -> None:
+        """The batch's history gets one event, and each job's own names the changes too."""
         told = [f"{name} = {text}" for name, text in self._edits.items()]
-        told += [f"version {number} of its files" for number in self._successors.values()]
+        told += [f"version {each} of the batch" for each in self._successors.values()]
         if told:
+            self._cause = self._cause._replace(message=f"With {', '.join(told)}.")
+            cause = self._cause._replace(message=f"{_layout([jobs])}. {self._cause.message}")
             with actions.ordering(self._batch):
-                cause = self._cause._replace(message=", ".join(told))
-                about: Sequence[int | None] = order.procs or ()
-                moves.record(self._batch.pk, about or [None], "fix", cause)
+                moves.record(self._batch.pk, [None], "fix", cause)
 
     def rerun(self, procs: Sequence[int], which: Q) -> int:
         with actions.ordering(self._batch):

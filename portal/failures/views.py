@@ -47,7 +47,8 @@ def fix(request: HttpRequest, batch: int, proc: int | None = None) -> HttpRespon
     found = queries.owned_batch(user, batch)
     queries.check_proc(found, proc or 0)
     group = _group(found, cause)
-    first = [proc] if proc is not None else groups.procs_of(found, cause, limit=1)
+    shown = group.proc if group else proc
+    first = groups.procs_of(found, limit=1) if shown is None else [shown]
     if not first:
         raise Refusal(f"No job of batch {batch} has gone wrong.", code="nothing_to_fix", status=404)
     stopped = sum(remark.held for remark in safeguards.remarks(found, []))

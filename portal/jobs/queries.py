@@ -330,6 +330,8 @@ def progress(batch: Batch, proc: int) -> tuple[str, int]:
 def events(user: User, batch: Batch, proc: int | None = None) -> list[EventRow]:
     """What happened to the whole batch and, if one is given, to that job. Oldest first."""
     about = Q(batch=batch, proc=None) | Q(batch=batch, proc=proc)
+    if proc is not None:
+        about &= ~Q(kind="fix")  # it is of some jobs only, whose own events tell of it
     newest = Event.objects.filter(about).order_by("-pk").values(*EventRow.__struct_fields__)
     rows = [EventRow(**values) for values in newest[:MAX_HISTORY]]
     for row in rows:

@@ -80,7 +80,7 @@ def _batches(rows: list[BatchRow], finished: bool) -> None:
                 row.trial,
                 row.total,
                 *(getattr(row, state) or None for state in STATES),
-                row.reason,
+                _gist(row.reason),
             )
             for row in rows
         ),
@@ -104,11 +104,17 @@ def _jobs(jobs: list[JobRow]) -> None:
                 *(job.job, job.state, _exit(job.exit_code, job.signal), job.machine),
                 job.attempts or None,
                 *_usage(job.run_seconds, job.peak_memory_kb),
-                job.reason,
+                _gist(job.reason),
             )
             for job in jobs
         ),
     )
+
+
+def _gist(reason: str) -> str:
+    """Its first line and, where it goes on to quote a log, the last."""
+    first, *quoted = reason.split("\n")
+    return " ".join([first, *quoted[-1:]])
 
 
 def _exit(code: int | None, signal: int | None) -> str:

@@ -160,6 +160,9 @@ def test_users_text_cannot_steer_the_terminal(roost, portal, capsys):
     row = batch(name=ESCAPE, idle=1, reason=f"two\nlines{ESCAPE}", batches=2, latest=9)
     portal.routes["queue/"] = page([row])
     portal.routes["batches/7/jobs/"] = page([{"job": "7.0", "state": "held", "reason": ESCAPE}])
+    portal.routes["batches/7/"] = batch(
+        age_seconds=1, remarks=[{"kind": "barred", "message": ESCAPE}]
+    )
     portal.routes["jobs/7.0/why/"] = {"code": "a", "message": ESCAPE}
     portal.routes["hold/"] = Raw(400, json.dumps({"detail": ESCAPE, "code": "a"}).encode())
     printed = [roost(*each.split()).output for each in ("q", "q 7", "why 7.0")]

@@ -54,6 +54,8 @@ def test_only_the_group_runs_again_with_the_mended_file(api, fix, batch, machine
     assert counts(batch) == {"completed": 3, "failed": 1}
     assert [script_of(batch, *each) for each in ((0, 1), (0, 2), (1, 1))] == [OLD, NEW, OLD]
     assert [each.version for each in queries.job_detail(alice, batch, 0).tries] == [0, 1]
+    told = ([each.message for each in queries.events(alice, batch, proc)] for proc in (0, 1))
+    assert ["version 1" in str(messages) for messages in told] == [True, False]
 
 
 def test_a_mended_table_and_macro_reach_the_jobs_and_a_later_fix_keeps_them(
