@@ -66,8 +66,11 @@ class Live:
         running = {
             "JobStatus": "2",
             "EnteredCurrentStatus": since,
+            "JobStartDate": self.past.history.get("JobStartDate", since),
+            "NumHolds": self.past.history.get("NumHolds", "0"),
             "JobCurrentStartDate": since,
             "JobCurrentStartExecutingDate": since,
+            "ShadowBday": since,
             "RemoteHost": literal(f"{self.hold.name}@{self.agent.machine.name}"),
             **dict.fromkeys(("NumJobStarts", "NumShadowStarts", "JobRunCount"), starts),
         }

@@ -60,8 +60,10 @@ def pasts(batch: int, procs: Sequence[int]) -> dict[int, Past]:
         last = {
             each.job_id: each for each in newest.select_related("machine").defer("machine__advert")
         }
-        for job in models.Job.objects.filter(pk__in=chunk):
-            history = ads.history(job, last.get(job.pk))
+        jobs = list(models.Job.objects.filter(pk__in=chunk))
+        careers = ads.careers(batch, jobs)
+        for job in jobs:
+            history = ads.history(job, last.get(job.pk)) | careers.get(job.proc, {})
             found[job.proc] = Past(
                 job.edits or {}, history, job.attempts, job.completions, job.checkpoint, job.version
             )

@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
+from django.db.models import Count, Min
+
 from portal.matchmaking.sizes import DEFAULT_REQUESTS
 from roost.classad import Ad, literal
 from roost.protocol import AdText
 from roost.reasons import Reason
 
 from . import definitions
-from .models import Attempt, Batch, Job, State, Step
+from .models import Attempt, Batch, Event, Job, State, Step
 
 JOB_STATUS = {
     State.IDLE.value: 1,
@@ -72,8 +74,22 @@ def usage(run_seconds: float, cpu_seconds: float, peak_memory_kb: int) -> AdText
     return ad
 
 
+def careers(batch: int, jobs: Sequence[Job]) -> dict[int, AdText]:
+    """By proc, what sums up all the attempts of those jobs that have had one."""
+    procs = {job.pk: job.proc for job in jobs if job.attempts}
+    if not procs:
+        return {}
+    holds = Event.objects.filter(batch=batch, proc__in=procs.values(), kind="hold")
+    held = dict(holds.values_list("proc").annotate(Count("pk")))
+    starts = Attempt.objects.filter(job__in=procs).values_list("job").annotate(Min("claimed"))
+    return {
+        procs[key]: {"JobStartDate": seconds(first), "NumHolds": str(held.get(procs[key], 0))}
+        for key, first in starts
+    }
+
+
 def history(job: Job, last: Attempt | None) -> AdText:
-    """What the job's earlier attempts left in its ad."""
+    """What the job's newest attempt left in its ad."""
     if last is None:
         return {}
     starts = str(job.attempts)
@@ -86,6 +102,7 @@ def history(job: Job, last: Attempt | None) -> AdText:
         "LastRemoteHost" if last.ended else "RemoteHost": host,
         "MachineAttrMachine0": literal(last.machine.name),
         "JobCurrentStartDate": seconds(last.claimed),
+        "JobCurrentStartExecutingDate": seconds(last.started or last.claimed),
         **ending(last.exit_code, last.signal),
         **usage(last.run_seconds, last.cpu_seconds, last.peak_memory_kb),
     }
@@ -111,6 +128,7 @@ def of_job(batch: Batch, step: Step, proc: int, job: Job | None, last: Attempt |
         (job and job.edits) or {},
         NEVER_RAN,
         history(job, last) if job else {},
+        careers(batch.pk, [job]).get(proc, {}) if job else {},
         row_status(job) if job else rest_status(step),
         identity(batch.owner.username, groups, batch.created),
     )

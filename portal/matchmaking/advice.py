@@ -94,6 +94,9 @@ def _for_clause(
     told = f"No machine{scope} meets {clause}"
     told += "." if own else ", which its program or its files need."
     dropped = [_rewritten(survey, demand, None)] if own else []
+    if quoted := _with_quotes(survey, clause, slots):
+        fixes = [_rewritten(survey, demand, quoted)] if own else []
+        return Advice(f"{told} Text needs double quotes: {quoted}.", fixes + dropped)
     if unknown := _unknown_name(survey, clause):
         return Advice(f"{told} {unknown}", dropped)
     compared = _compared(survey, clause)
@@ -105,6 +108,19 @@ def _for_clause(
     found, nearest = _nearest(side, operator, wanted, values)
     fixes = [_rewritten(survey, demand, nearest)] if own and nearest else []
     return Advice(f"{told} {found}".strip(), fixes + dropped)
+
+
+def _with_quotes(survey: Survey, clause: Expr, slots: list[Slot]) -> str | None:
+    """`OpSys == LINUX` as it was meant, if a machine has that text."""
+    left, operator, right = clause.comparison() or (clause, "", clause)
+    if operator not in ("==", "=?=") or not left.text.replace(".", "").isidentifier():
+        return None
+    shape = survey.shape
+    for slot in slots:
+        value = shape.effort.run(partial(left.evaluate, shape.ad, slot.empty_ad))
+        if isinstance(value, str) and value.lower() == right.text.lower():
+            return f"{left} {operator} {literal(value)}"
+    return None
 
 
 def _unknown_name(survey: Survey, clause: Expr) -> str | None:

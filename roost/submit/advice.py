@@ -11,6 +11,8 @@ from .macros import Definition
 from .step import Step
 
 _MENTION = re.compile(r"\$(\w{0,20})\(([^()$]*)(\$?)|\bdefined[ \t]+([\w.]+)", re.I)
+_SHELL_STYLE = re.compile(r"\$\{?(Process|ProcId|Cluster|ClusterId)\b")
+_EXTENDED_VARIABLE = re.compile(r"\b(\w{1,60})=[^\s=]{0,1000}?(?:\$\{?\1\b|%\1%)")
 _WORD = re.compile(r"[\w.]+")
 _NAMES = [command.name.lower() for command in commands.COMMANDS if "<" not in command.name]
 _RESOURCES = ("request_cpus", "request_memory", "request_disk", "request_gpus")
@@ -55,7 +57,7 @@ class Mentions:
         return True
 
 
-def _nearest(name: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:
     import difflib
 
     candidates = [each for each in islice(known, 1000) if len(each) < 64]
@@ -63,7 +65,7 @@ def _nearest(name: str, known: Iterable[str], cutoff: float = 0.75) -> str | Non
 
 
 def nearest_command(name: str) -> str | None:
-    return _SYNONYMS.get(name) or _nearest(name, _NAMES)
+    return _SYNONYMS.get(name) or nearest(name, _NAMES)
 
 
 def not_an_assignment(text: str) -> Mistake:
@@ -107,7 +109,7 @@ def swallowed_command(line: Line) -> str | None:
 
 
 def undefined_macro(name: str, known: Iterable[str]) -> str:
-    near = _nearest(name, known)
+    near = nearest(name, known)
     fix = f"Did you mean $({near})?" if near else f"If it may be unset, write $({name[:60]}:)."
     return f"$({name[:60]}) is not defined, so it is empty. {fix}"
 
@@ -127,7 +129,7 @@ def _about_name(name: str, definition: Definition, mentions: Mentions) -> Findin
     elif commands.find(name) or name.startswith("_earlier."):
         return None
     elif commands.CUSTOM_REQUEST.fullmatch(name):
-        near = _SYNONYMS.get(name) or _nearest(name, _RESOURCES, 0.87)
+        near = _SYNONYMS.get(name) or nearest(name, _RESOURCES, 0.87)
         if not near:
             return None
         message = f'{typed} asks for a custom resource named "{typed[8:]}". Did you mean {near}?'
@@ -164,6 +166,15 @@ def _doubts(step: Step) -> Iterator[tuple[str, str, str]]:
             yield command, "inline-comment", message
         if "\u201c" in texts.get(command, ""):
             yield command, "quotes", 'Curly quotes are plain text. To quote, type straight ones: ".'
+        if match := _SHELL_STYLE.search(texts.get(command, "")):
+            message = f"A macro needs round brackets, or it stays plain text. Write $({match[1]})."
+            yield command, "shell-syntax", message
+    if match := _EXTENDED_VARIABLE.search(texts.get("environment", "")[:10_000]):
+        message = (
+            f"No shell reads environment, so {match[1]} is replaced, not extended. "
+            f"Write its whole value, or extend it in your script."
+        )
+        yield "environment", "shell-syntax", message
     for command in ("output", "error"):
         if re.search(r"%[jAa]", texts.get(command, "")):
             yield command, "other-system", "%j and %a are Slurm's. Write $(Cluster) and $(Process)."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from . import advice, commands, limits
+from . import advice, commands, expression_advice, limits
 from .findings import Finding, Mistake
 from .limits import Budget, TooLarge
 from .settings import Setting
@@ -60,6 +60,9 @@ class Checker:
             return
         for finding in advice.about_step(step):
             self.add(finding, finding.message)
+        if not self.failed:
+            for finding in expression_advice.about_conditions(step, self.mentions):
+                self.add(finding, finding.message)
         for proc in self._sample(step):
             if not varying:
                 break

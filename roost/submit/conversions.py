@@ -47,7 +47,9 @@ def expression(text: str) -> str:
         parsed = classad.parse(text)
     except classad.ParseError as error:
         hint = next((hint for pattern, hint in _HINTS if re.search(pattern, text[:500])), "")
-        message = f"{shown(text)} is not an expression: {error.reason.rstrip('.')}. {hint}"
+        # The parser's own advice follows a semicolon, and would say the same again.
+        reason = error.reason.partition("; ")[0] if hint else error.reason
+        message = f"{shown(text)} is not an expression: {reason.rstrip('.')}. {hint}"
         raise Mistake("bad-expression", message.strip()) from None
     # The text is later joined to others, where a comment would swallow them.
     return classad.Expr(parsed.node).text if "//" in text or "\n" in text else text

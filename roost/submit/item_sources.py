@@ -32,6 +32,7 @@ class Sources:
         self._budget = budget
         self._warn = warn
         self._bytes = self._rows_read = 0
+        self.unmatched: list[str] = []  # the patterns of the last `matching` that found nothing
 
     def read(self, typed: str) -> bytes | None:
         path = paths.resolve(self._files, typed)
@@ -136,4 +137,6 @@ class Sources:
                 if not name.isascii() and name.encode(errors="replace").decode() != name:
                     raise Mistake("encoding", f"The name {shown(name)} is not UTF-8. Rename it.")
             known[key] = exact or loose
+        if not known[key]:
+            self.unmatched = patterns
         return known[key]

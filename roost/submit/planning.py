@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from . import advice, limits, queues, shielding
 from .checking import Checker
 from .files import FileView
-from .findings import DescriptionError, Finding, Mistake
+from .findings import DescriptionError, Finding, Mistake, shown
 from .item_sources import Sources
 from .job import Job
 from .limits import TooLarge
@@ -117,6 +117,11 @@ class _DescriptionReader(Reader):
         yield from advice.too_late(self._since_queue)
         if not self._jobs:
             message = "This makes no jobs: the count is 0, or there are no items."
+            if patterns := self.sources.unmatched:
+                message = (
+                    f"This makes no jobs: nothing matches {shown(' '.join(patterns))}. "
+                    f"A pattern starts at the job folder, and * does not reach into subfolders."
+                )
             yield Finding("error", "no-jobs", self._last_queue, message, self._source.name)
 
     def read(self, text: str, file: str) -> None:

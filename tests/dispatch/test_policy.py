@@ -3,6 +3,7 @@ import pytest
 from portal.jobs import actions
 from roost.protocol import Checkpoint, Content, Outcome, Usage
 from tests.dispatch.simulation import counts, job, output_files
+from tests.submit.descriptions import planned
 
 
 @pytest.mark.parametrize(
@@ -111,6 +112,29 @@ def test_periodic_hold_stops_a_running_job_and_periodic_release_lets_it_try_agai
     assert (job(batch).reason_code, job(batch).attempts) == ("held_by_policy", 2)
 
 
+def test_a_policy_can_count_a_jobs_holds(sim):
+    machine = sim.machine()
+    batch = sim.submit("on_exit_hold = true\nperiodic_release = NumHolds < 3\nqueue")
+    for _ in range(3):
+        machine.end(exit_code=1)
+        sim.wait(3)
+    assert (job(batch).state, job(batch).attempts) == ("held", 3)
+
+
+@pytest.mark.parametrize(
+    ("start", "state"),
+    [("JobStartDate", "removed"), ("JobCurrentStartDate", "running"), ("ShadowBday", "running")],
+)
+def test_a_policy_can_tell_the_first_start_from_the_newest(sim, start, state):
+    machine = sim.machine()
+    older = f"JobStatus == 2 && JobCurrentStartExecutingDate - {start} =!= 0"
+    batch = sim.submit(f"max_retries = 1\nperiodic_remove = {older}\nqueue")
+    sim.wait(30, step=10)
+    machine.end(exit_code=1)
+    sim.wait(3)
+    assert (job(batch).state, job(batch).attempts) == (state, 2)
+
+
 def test_periodic_release_leaves_a_users_own_hold_alone(sim):
     batch = sim.submit("hold = true\nperiodic_release = true\nqueue 3")
     sim.wait(2)
@@ -195,3 +219,14 @@ def test_a_rerun_of_failures_starts_their_retries_afresh(sim):
     machine.end(exit_code=1)
     machine.end()
     assert (counts(batch), job(batch).attempts, job(batch, 1).attempts) == ({"completed": 2}, 4, 1)
+
+
+def test_submit_knows_every_attribute_that_a_retried_job_has(sim):
+    machine = sim.machine()
+    batch = sim.submit("max_retries = 1\nqueue")
+    machine.end(exit_code=1)
+    ad = machine.claims[0].job_ad
+    assert job(batch).attempts == 2
+    assert int(ad["JobStartDate"]) <= int(ad["JobCurrentStartDate"])
+    for name in ad:
+        assert planned(f"periodic_hold = {name} =?= 1").findings == []

@@ -27,6 +27,7 @@ def test_an_empty_pool_is_a_reason_of_its_own(sim):
         ("requirements = Speed > 9 && Cpus > 0", "meets Speed > 9. The largest value is 7."),
         ("requirements = 2 >= TARGET.Speed", "The smallest value is 3."),
         ('requirements = Machine == "bgi"', 'They have "big", "small".'),
+        ("requirements = Machine == Big", 'Text needs double quotes: Machine == "big".'),
         ("requirements = HasMatlb", "None has the attribute HasMatlb. Did you mean HasMatlab?"),
         (
             "request_cpus = 8\nrequirements = HasMatlab",

@@ -40,6 +40,14 @@ def test_a_mistake_is_refused_with_its_fix(text, fix):
     assert fix in error.message
 
 
+@pytest.mark.parametrize(
+    ("value", "topic"),
+    [('OpSys = "A"', "compare"), ("Memory > 4GB", "unit"), ("A and B", "&&"), ("“A”", "quotes")],
+)
+def test_a_fix_for_an_expression_is_given_once(value, topic):
+    assert refusal(f"requirements = {value}").message.count(topic) == 1
+
+
 def test_all_bad_values_are_reported_at_once():
     with pytest.raises(DescriptionError) as raised:
         planned("priority = high\nhold = maybe\nrank = a b")
@@ -71,7 +79,18 @@ def test_all_bad_values_are_reported_at_once():
         ("request_cpus = four", "error", "bad-value", "not a number"),
         ("docker_network_type = lab", "error", "refused-command", "network"),
         ("ec2_tag_owner = me", "error", "refused-command", "ec2_tag_owner"),
-        ("queue x matching *.none", "error", "no-jobs", "no jobs"),
+        ("queue x matching *.none", "error", "no-jobs", 'no jobs: nothing matches "*.none"'),
+        ("queue 0", "error", "no-jobs", "the count is 0"),
+        ("on_exit_hold = ExitCod != 0", "warning", "unknown-attribute", "Did you mean ExitCode?"),
+        ("retry_until = ExitStatus == 2", "warning", "unknown-attribute", "mean ExitCode?"),
+        ("periodic_remove = MY.TotalSuspensions > 2", "warning", "unknown-attribute", "+TotalSus"),
+        ("periodic_hold = ProcId > n\nqueue n in (1)", "warning", "unknown-attribute", "$(n)?"),
+        ('requirements = "Memory > 5"', "warning", "quotes", "Leave out the outer quotes"),
+        ('periodic_release = "true"', "warning", "quotes", "Leave out the outer quotes"),
+        ("output = ${Process}.out", "warning", "shell-syntax", "Write $(Process)."),
+        ("arguments = --seed $Cluster", "warning", "shell-syntax", "Write $(Cluster)."),
+        ('environment = "A=1 PATH=/opt/x:$PATH"', "warning", "shell-syntax", "PATH is replaced"),
+        ("environment = PATH=%PATH%", "warning", "shell-syntax", "PATH is replaced"),
     ],
 )
 def test_a_doubtful_line_gets_one_finding(text, level, code, says):
@@ -99,6 +118,9 @@ def test_a_line_after_the_last_queue_is_pointed_out():
         "extra =\narguments = $(extra)",
         "manifest = list.txt\narguments = $(manifest)",
         "rerun = 3\narguments = $(rerun)",
+        "+Limit = 9\nperiodic_hold = time() - JobStartDate > Limit || DiskUsage > RequestDisk",
+        "max_retries = 2\nretry_until = 7\non_exit_hold = NumJobCompletions > JobMaxRetries",
+        "arguments = -c $HOME\nenvironment = PATH=/bin;PS1=$USER",
     ],
 )
 def test_a_sound_description_gets_no_finding(text):
