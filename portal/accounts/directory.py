@@ -1,9 +1,11 @@
 """Sign-in through LDAP or Active Directory. It needs the extra `roost[ldap]`."""
 
 import logging
+import socket
 import ssl
 from contextlib import suppress
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import ldap
 from django.conf import settings
@@ -90,7 +92,7 @@ class _Backend(LDAPBackend):  # type: ignore[misc]
         # The library fills the name in with %.
         also = directory.user_filter.replace("%", "%%")
         self.default_settings = {
-            "SERVER_URI": " ".join(directory.urls),
+            "SERVER_URI": " ".join(_responsive(directory.urls)),
             "START_TLS": directory.start_tls,
             "CONNECTION_OPTIONS": _options(directory),
             "BIND_DN": directory.bind_dn,
@@ -115,6 +117,31 @@ class _Backend(LDAPBackend):  # type: ignore[misc]
         groups = set(map(plain_dn, ldap_user.group_dns)) if asks_groups else set()
         self.person = Person(name, _mail_address(attributes.get("mail") or [""]), groups)
         return User(), False
+
+
+def _responsive(urls: tuple[str, ...]) -> list[str]:
+    """libldap waits for ever for a server that accepts an ldaps connection and then is silent."""
+    left = [url for url in urls if not _hangs(url)]
+    if not left:
+        _unavailable(TimeoutError(f"no answer from {', '.join(urls)}"))
+    return left
+
+
+def _hangs(url: str) -> bool:
+    """It sends no data, so its handshake need not be a verified one."""
+    parts = urlsplit(url)
+    if parts.scheme != "ldaps":
+        return False
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    try:
+        with socket.create_connection(
+            (parts.hostname, parts.port or 636), TIMEOUT_SECONDS
+        ) as plain:
+            context.wrap_socket(plain, server_hostname=parts.hostname).close()
+    except OSError as error:
+        return isinstance(error, TimeoutError)
+    return False
 
 
 def _group_type(style: str) -> Any:

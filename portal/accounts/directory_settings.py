@@ -69,7 +69,8 @@ def from_environment() -> Directory | None:
 def _urls(text: str) -> tuple[str, ...]:
     urls = tuple(text.replace(",", " ").split())
     schemes = {urlsplit(url).scheme for url in urls}
-    if schemes not in ({"ldap"}, {"ldaps"}) or not all(urlsplit(url).hostname for url in urls):
+    whole = all(parts.hostname and parts.port != 0 for parts in map(urlsplit, urls))
+    if schemes not in ({"ldap"}, {"ldaps"}) or not whole:
         raise ValueError(text)
     return urls
 

@@ -127,6 +127,14 @@ def test_local_accounts_get_in_while_the_directory_is_down(configure, server):
         assert log_in("ada")["username"] == "ada"
 
 
+@pytest.mark.parametrize("scheme", ["ldap", "ldaps"])
+def test_a_silent_server_is_given_up(configure, monkeypatch, scheme):
+    monkeypatch.setattr("portal.accounts.directory.TIMEOUT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        configure(URL=f"{scheme}://127.0.0.1:{silent.getsockname()[1]}")
+        assert log_in("ada") == "directory_unavailable"
+
+
 @pytest.mark.parametrize("fault", [{"GROUP_BASE": f"ou=none,{BASE}"}, {"BIND_PASSWORD": "stale"}])
 def test_a_failed_search_is_reported_and_demotes_nobody(configure, fault):
     configure(ADMIN_GROUP=f"cn=operators,{BASE}")
@@ -140,6 +148,7 @@ def test_a_failed_search_is_reported_and_demotes_nobody(configure, fault):
     ("name", "value"),
     [
         ("URL", "https://ldap.example.org"),
+        ("URL", "ldaps://ldap.example.org:port"),
         ("BASE", ""),
         ("BASE", "example.org"),
         ("CA", "no-such-file"),
