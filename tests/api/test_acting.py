@@ -45,7 +45,7 @@ def test_an_edit_shows_in_the_ad(api, alice):
     batch = submit(alice)
     api.post("edit/", {"ids": [f"{batch.pk}.1"], "settings": {"request_memory": "2GB"}})
     assert api.get(f"jobs/{batch.pk}.1/")["ad"]["RequestMemory"] == "2048"
-    assert "RequestMemory" not in api.get(f"jobs/{batch.pk}.0/")["ad"]
+    assert api.get(f"jobs/{batch.pk}.0/")["ad"]["RequestMemory"] == "128"
     refused = api.post(f"batches/{batch.pk}/edit/", {"settings": {"requirements": "(("}}, 400)
     assert refused["code"] == "bad_edit"
 
