@@ -364,7 +364,7 @@ def why(user: User, batch: Batch, proc: int | None = None) -> Explanation:
     row = job_row(user, batch, proc)
     if row.state == State.IDLE and (waiting := why_jobs(batch.pk, [proc]).get(proc)):
         return msgspec.convert(msgspec.to_builtins(waiting), Explanation)
-    if row.state == State.RUNNING:
+    if row.state == State.RUNNING and row.reason_code != "suspended":
         return Explanation(row.state, f"Job {row.job} is running on {row.machine}.")
     told = f"Job {row.job} {'has' if row.state == State.COMPLETED else 'is'} {row.state}."
     return Explanation(row.reason_code or row.state, row.reason or told)
@@ -388,11 +388,13 @@ def _stored_rows(
     columns = jobs.annotate(last=last).values_list(
         *("pk", "state", "attempts", "result", "reason_code", "reason"),
         *("last__machine__name", "last__slot_name", "last__exit_code", "last__signal"),
-        *("last__run_seconds", "last__peak_memory_kb"),
+        *("last__run_seconds", "last__peak_memory_kb", "last__state"),
     )
     batch_id = batch.pk
     for key, state, attempts, result, code, reason, *tried in columns.order_by("pk")[:limit]:
-        machine, slot, exit_code, signal, seconds, memory = tried
+        machine, slot, exit_code, signal, seconds, memory, phase = tried
+        if phase == "suspended":
+            code, reason = phase, f"{machine} has suspended it, by its policy or a pause."
         if state == "idle" and not result:  # it starts afresh, so its last ending says nothing
             exit_code = signal = None
         proc = key & PROC_MASK

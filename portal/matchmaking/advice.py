@@ -106,6 +106,8 @@ def _for_clause(
     shape = survey.shape
     values = [shape.effort.run(partial(side.evaluate, shape.ad, slot.empty_ad)) for slot in slots]
     found, nearest = _nearest(side, operator, wanted, values)
+    if not found and isinstance(wanted, str):
+        found = _unquoted_setting(side, wanted, slots)
     fixes = [_rewritten(survey, demand, nearest)] if own and nearest else []
     return Advice(f"{told} {found}".strip(), fixes + dropped)
 
@@ -121,6 +123,18 @@ def _with_quotes(survey: Survey, clause: Expr, slots: list[Slot]) -> str | None:
         if isinstance(value, str) and value.lower() == right.text.lower():
             return f"{left} {operator} {literal(value)}"
     return None
+
+
+def _unquoted_setting(side: Expr, wanted: str, slots: list[Slot]) -> str:
+    """`Room = B12` in a machine's configuration reads an attribute B12, and is undefined."""
+    name = side.text.rpartition(".")[2]
+    for slot in slots:
+        found = slot.empty_ad.lookup(name)
+        if found is not None and str(found).lower() == wanted.lower():
+            return (
+                f"On {slot.machine.name}, {name} lacks its quotes: it should be {literal(wanted)}."
+            )
+    return ""
 
 
 def _unknown_name(survey: Survey, clause: Expr) -> str | None:

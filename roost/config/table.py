@@ -81,6 +81,8 @@ class Table:
 
     def refuse(self, name: str, problem: str) -> None:
         source = self._guard(name) or self
+        if re.search(r"\s#", self.text(name)):
+            problem += " A comment needs a line of its own."
         self.errors[source._finding(name, "error", "bad-value", f"{name} {problem}")] = name.lower()
 
     def warn(self, name: str, problem: str, code: str = "no-effect") -> None:

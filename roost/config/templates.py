@@ -57,7 +57,9 @@ def preset(name: str) -> dict[str, str]:
     for known, parts in PRESETS.items():
         if _key(known) == _key(name or "dedicated"):
             return parts
-    raise Mistake("policy", f"POLICY must be one of {', '.join(PRESETS)}, and not {shown(name)}.")
+    message = f"POLICY must be one of {', '.join(PRESETS)}, and not {shown(name)}."
+    comment = " A comment needs a line of its own." if "#" in name else ""
+    raise Mistake("policy", message + comment)
 
 
 def _policy(name: str, arguments: list[str]) -> Assignments:

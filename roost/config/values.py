@@ -127,6 +127,11 @@ class Values:
 def _sizes(table: Table, hardware: Hardware) -> dict[str, int]:
     cpus = table.number("NUM_CPUS") or hardware.cpus
     memory = table.number("MEMORY", MB) or hardware.memory_mb
+    for name in ("MEMORY", "RESERVED_MEMORY"):
+        text = table.text(name)
+        if re.fullmatch(r"[1-9]\d?", text) and int(text) <= 64:
+            problem = f'is {text} MB. If you mean {text} GB, write "{name} = {text}GB".'
+            table.warn(name, problem, "suspicious-unit")
     free_disk = max(hardware.free_disk_kb - table.number("RESERVED_DISK", MB) * 1024, 0)
     return {
         "cpus": _without(table, cpus, "RESERVED_CPUS", None),

@@ -13,6 +13,7 @@ from .step import Step
 _MENTION = re.compile(r"\$(\w{0,20})\(([^()$]*)(\$?)|\bdefined[ \t]+([\w.]+)", re.I)
 _SHELL_STYLE = re.compile(r"\$\{?(Process|ProcId|Cluster|ClusterId)\b")
 _EXTENDED_VARIABLE = re.compile(r"\b(\w{1,60})=[^\s=]{0,1000}?(?:\$\{?\1\b|%\1%)")
+_SPACED_MACRO = re.compile(r"(?<!\$)\$\((\w[\w -]{0,60})\)")
 _WORD = re.compile(r"[\w.]+")
 _NAMES = [command.name.lower() for command in commands.COMMANDS if "<" not in command.name]
 _RESOURCES = ("request_cpus", "request_memory", "request_disk", "request_gpus")
@@ -169,6 +170,12 @@ def _doubts(step: Step) -> Iterator[tuple[str, str, str]]:
         if match := _SHELL_STYLE.search(texts.get(command, "")):
             message = f"A macro needs round brackets, or it stays plain text. Write $({match[1]})."
             yield command, "shell-syntax", message
+        for match in islice(_SPACED_MACRO.finditer(texts.get(command, "")), 100):
+            name = re.sub("[ -]+", "_", match[1].strip())
+            known = name.lower() in context.columns or name.lower() in context.texts
+            if known and name != match[1]:
+                message = f"{match[0]} is no macro's name, so it stays as text. Write $({name})."
+                yield command, "undefined-macro", message
     if match := _EXTENDED_VARIABLE.search(texts.get("environment", "")[:10_000]):
         message = (
             f"No shell reads environment, so {match[1]} is replaced, not extended. "

@@ -196,3 +196,17 @@ STARTS = st.sampled_from([*(f"{name} =" for name in NAMES), "use FEATURE :", "us
 def test_whatever_is_wrong_in_a_layer_has_a_line(lines):
     lines = ["STARTD_CRON_JOBLIST = x", "STARTD_CRON_x_EXECUTABLE = x", *lines]
     assert all(1 <= each.line <= len(lines) for each in check_layer("\n".join(lines)))
+
+
+@pytest.mark.parametrize("name", ["MEMORY", "RESERVED_MEMORY"])
+def test_memory_that_was_probably_meant_in_gigabytes_brings_a_warning(name):
+    [found] = check_layer(f"{name} = 4")
+    assert (found.level, found.line) == ("warning", 1)
+    assert f'"{name} = 4GB"' in found.message
+    assert check_layer(f"{name} = 4MB") == check_layer(f"{name} = 512") == []
+
+
+@pytest.mark.parametrize("line", ["MAX_JOBS = 2", "START = true", "POLICY = desktop"])
+def test_a_comment_after_a_value_is_named_as_the_cause(line):
+    [found] = check_layer(f"{line}  # for now")
+    assert "A comment needs a line of its own." in found.message

@@ -4,8 +4,9 @@ import pytest
 
 from portal.accounts.models import User
 from portal.dispatch import questions
-from portal.jobs import actions, submission
+from portal.jobs import actions, queries, submission
 from portal.matchmaking import effort
+from roost.protocol import Progress
 from roost.reasons import Reason
 from roost.submit.source import Source
 from tests.dispatch.simulation import counts, upload
@@ -45,6 +46,27 @@ def test_a_job_that_never_fits_is_told_the_nearest_value_and_the_fix_works(sim, 
     assert [each["message"] for each in batch.findings if each["code"] == why.code] == [why.message]
     sim.do(actions.edit, sim.user, batch, None, why.fixes[0].settings)
     assert counts(batch) == {"running": 1}
+
+
+def test_text_that_a_machine_advertises_without_quotes_is_pointed_out(sim):
+    sim.machine("m", ad={"Room": "B12"})
+    why = sim.why(sim.submit('requirements = TARGET.Room == "B12"\nqueue'))
+    assert why.message.endswith('On m, Room lacks its quotes: it should be "B12".')
+
+
+def test_a_suspended_job_says_so_until_it_goes_on(sim):
+    machine = sim.machine("desk")
+    batch = sim.submit()
+    machine.start()
+    machine.report(Progress(attempt=machine.attempts[0], state="suspended"))
+    sim.wait(5)
+    row = queries.job_row(sim.user, batch, 0)
+    assert (row.state, row.reason_code) == ("running", "suspended")
+    assert queries.why(sim.user, batch, 0).message.startswith("desk has suspended it")
+    machine.start()
+    sim.wait(5)
+    assert queries.job_row(sim.user, batch, 0).reason == ""
+    assert queries.why(sim.user, batch, 0).code == "running"
 
 
 def test_each_clause_says_how_many_machines_it_removes(sim):

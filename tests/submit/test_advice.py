@@ -80,6 +80,12 @@ def test_all_bad_values_are_reported_at_once():
         ("docker_network_type = lab", "error", "refused-command", "network"),
         ("ec2_tag_owner = me", "error", "refused-command", "ec2_tag_owner"),
         ("queue x matching *.none", "error", "no-jobs", 'no jobs: nothing matches "*.none"'),
+        (
+            "output = $(Run ID)\nqueue from table (\nRun ID\n1\n)",
+            "warning",
+            "undefined-macro",
+            "_ID",
+        ),
         ("queue 0", "error", "no-jobs", "the count is 0"),
         ("on_exit_hold = ExitCod != 0", "warning", "unknown-attribute", "Did you mean ExitCode?"),
         ("retry_until = ExitStatus == 2", "warning", "unknown-attribute", "mean ExitCode?"),

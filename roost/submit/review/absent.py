@@ -2,6 +2,7 @@
 
 import bisect
 import difflib
+import re
 from collections import deque
 
 from roost.submit import paths
@@ -41,6 +42,8 @@ def _slip(files: FolderView, named: Input) -> str | None:
         return "Quotes count as part of a file name here, so leave them out."
     if typed.startswith("~"):
         return '"~" is not expanded here. Write $ENV(HOME) in its place.'
+    if variable := re.search(r"\$\{?([A-Z_]{2,60})\b", typed):
+        return f"No shell expands this. Write $ENV({variable[1]}) for your variable."
     if len(words) > 1 and paths.resolve(files, words[0], named.base):
         if named.command == "executable":
             return f'Write "executable = {words[0]}", and put the rest in arguments.'

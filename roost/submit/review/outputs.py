@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from roost.submit import paths
 from roost.submit.destinations import Destinations, log_destination, sandbox_path
+from roost.submit.files import FileView
 from roost.submit.inputs import runs_in_place
 from roost.submit.job import Job
 from roost.submit.placeholders import MARK, list_entries
@@ -16,7 +17,8 @@ _REMAPS = "transfer_output_remaps"
 
 
 class OutputCheck:
-    def __init__(self, remarks: Remarks) -> None:
+    def __init__(self, files: FileView, remarks: Remarks) -> None:
+        self._files = files
         self._remarks = remarks
         self._writers: dict[str, int] = {}
 
@@ -27,10 +29,29 @@ class OutputCheck:
             objections |= dict.fromkeys(_check_listed(job, remarks))
             _valid(job.transfer_checkpoint_files or (), "transfer_checkpoint_files", remarks)
             _check_remaps(job, remarks)
+            self._check_logs(job)
             for place, command in _places(job).items():
                 if self._writers.setdefault(place, job.proc) != job.proc and MARK not in place:
                     remarks.add("warning", "shared-output", command, place, _shared(job, place))
         return objections
+
+    def _check_logs(self, job: Job) -> None:
+        program = paths.normalise(paths.forward(job.executable)) if job.transfer_executable else ""
+        for command, typed, place in (
+            ("output", job.output, log_destination(job, "stdout")),
+            ("error", job.error, log_destination(job, "stderr")),
+        ):
+            if not typed or not place:
+                continue
+            if place == program:
+                message = f'{command} would replace the executable "{place}". Name another file.'
+                self._remarks.add("warning", "misplaced-log", command, place, message)
+            elif typed.endswith("/") or (
+                not paths.is_outside(place) and self._files.kind(place) == "directory"
+            ):
+                example = f"{typed.rstrip('/')}/$(Process).{command[:3]}"
+                message = f'"{typed}" is a folder. Name a file, as in "{command} = {example}".'
+                self._remarks.add("warning", "misplaced-log", command, place, message)
 
 
 def _places(job: Job) -> dict[str, str]:

@@ -67,7 +67,7 @@ class _Checks:
         self.remarks = Remarks()
         self.uploads = Uploads(files, self.remarks, plan.files_read)
         self._inputs = InputCheck(self.uploads, self.remarks)
-        self._outputs = OutputCheck(self.remarks)
+        self._outputs = OutputCheck(files, self.remarks)
         self._sample_size = max(2, SAMPLE_JOBS // max(1, len(plan.steps)))
 
     def facts_of(self, step: Step) -> StepFacts:
