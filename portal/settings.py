@@ -163,7 +163,8 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     # Deep links put a link inside a button, which a screen reader cannot use.
-    "SWAGGER_UI_SETTINGS": {"deepLinking": False, "defaultModelsExpandDepth": -1},
+    # It draws only the routes in view, so the browser's own search cannot stand in for a filter.
+    "SWAGGER_UI_SETTINGS": {"deepLinking": False, "filter": True, "defaultModelsExpandDepth": -1},
     "COMPONENT_SPLIT_REQUEST": True,
 }
 
