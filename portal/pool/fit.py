@@ -75,13 +75,19 @@ def _rights(
         if names & known and names.isdisjoint(group.name.lower() for group in account.groups):
             message = f'You are not in the group "{terms.group}". Ask an admin to add you.'
             yield _finding("error", "not_in_group", message, sample, "accounting_group")
-    for name, _ in terms.limits:
+    for name, needed in terms.limits:
         limit = roster.pool.limits.get(name)
         if limit is None or (limit.max_running is None and limit.max_starts_per_second is None):
             message = (
                 f'The pool has no limit "{name}", so it holds no job back. An admin can add it.'
             )
             yield _finding("warning", "unknown_limit", message, sample, "concurrency_limits")
+        elif limit.max_running is not None and needed > limit.max_running:
+            message = (
+                f'A job needs {needed:g} of the limit "{name}", which allows {limit.max_running:g},'
+                " so it waits until an admin raises that."
+            )
+            yield _finding("warning", "over_limit", message, sample, "concurrency_limits")
 
 
 def _finding(

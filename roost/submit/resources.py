@@ -68,7 +68,7 @@ def memory(values: Values, fields: dict[str, Any], ad: dict[str, str]) -> None:
         ad["RequestMemory"] = _amount(values, first)
         _doubt_unit(values, text, "MB", range(1, 17), "GB")
         _doubt_unit(values, text, "MB", range(2**22, 2**63), "KB")
-    later = _sizes(values.get("retry_request_memory"), to.megabytes) or later
+    later = _retry_sizes(values.get("retry_request_memory"), to.megabytes) or later
     later = later or _increases(values, first)
     if later:
         ad["RetryRequestMemory"] = _ladder(values, "RequestMemory", first, later)
@@ -81,7 +81,7 @@ def disk(values: Values, fields: dict[str, Any], ad: dict[str, str]) -> None:
         ad["RequestDisk"] = _amount(values, first)
         _doubt_unit(values, text, "KB", range(1, 101), "GB")
         _doubt_unit(values, text, "KB", range(101, 5001), "MB")
-    if later := _sizes(values.get("retry_request_disk"), to.kilobytes) or later:
+    if later := _retry_sizes(values.get("retry_request_disk"), to.kilobytes) or later:
         ad["RetryRequestDisk"] = _ladder(values, "RequestDisk", first, later)
 
 
@@ -103,6 +103,11 @@ def _sizes(text: str, convert: Callable[[str], str]) -> list[str]:
     if "{" in text or '"' in text:
         return [convert(text)]
     return [convert(each.strip()) for each in split_outside_parentheses(text, ",") if each.strip()]
+
+
+def _retry_sizes(text: str, convert: Callable[[str], str]) -> list[str]:
+    """Here a list is expected, so 256,512 is two sizes. 1,500 and 1,5GB stay doubtful."""
+    return _sizes(re.sub(r"^(\d{3,}),", r"\1, ", text), convert)
 
 
 def _worked_out(values: Values, text: str, name: str = "RequestMemory", current: str = "") -> int:

@@ -6,6 +6,7 @@ from portal.accounts.models import User
 from portal.dispatch import questions
 from portal.jobs import actions, queries, submission
 from portal.matchmaking import effort
+from portal.pool.models import Limit
 from roost.protocol import Progress
 from roost.reasons import Reason
 from roost.submit.source import Source
@@ -67,6 +68,16 @@ def test_a_suspended_job_says_so_until_it_goes_on(sim):
     sim.wait(5)
     assert queries.job_row(sim.user, batch, 0).reason == ""
     assert queries.why(sim.user, batch, 0).code == "running"
+
+
+def test_submit_warns_of_a_job_that_needs_more_than_a_whole_limit(sim):
+    Limit.objects.create(name="db", max_running=2)
+    sim.restart()
+    sim.machine()
+    assert sim.submit("concurrency_limits = DB:2\nqueue").findings == []
+    [found] = sim.submit("concurrency_limits = DB:3\nqueue").findings
+    assert (found["level"], found["line"]) == ("warning", 2)
+    assert 'needs 3 of the limit "db", which allows 2' in found["message"]
 
 
 def test_each_clause_says_how_many_machines_it_removes(sim):

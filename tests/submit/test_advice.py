@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from roost.classad import evaluate
 from roost.submit import limits, reference
 from roost.submit.commands import COMMANDS, SPELLINGS
 from roost.submit.findings import DescriptionError
-from tests.submit.descriptions import finding, planned, refusal
+from tests.submit.descriptions import finding, job, planned, refusal
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -219,3 +220,9 @@ def test_findings_are_capped_and_errors_survive_the_cap():
     findings = planned("".join(f"x{n} = 1\n" for n in range(120)) + "vm_type = kvm").findings
     assert len(findings) == limits.FINDINGS
     assert findings[-1].level == "error"
+
+
+@pytest.mark.parametrize(("typed", "sizes"), [("256,512", [256, 512]), ("512,1GB", [512, 1024])])
+def test_retry_sizes_need_no_space_after_the_comma(typed, sizes):
+    assert evaluate(job(f"retry_request_memory = {typed}").ad["RetryRequestMemory"]) == sizes
+    assert "comma in a number" in refusal("retry_request_memory = 1,5GB").message
