@@ -89,7 +89,7 @@ def _moments(first_minute: int, hours: int) -> list[Moment]:
 
 @lru_cache(maxsize=1)
 def _storage(_period: int) -> tuple[int, dict[str, int]]:
-    """It reads every blob's size, so it is kept for a while. Shared content counts for each user."""
+    """It reads every blob's size, so it is kept a while. Shared content counts for each user."""
     held = Holding.objects.filter(holder__startswith="user:").values_list("holder")
     total = Blob.objects.aggregate(bytes=Sum("size", default=0))["bytes"]
     return total, dict(held.annotate(Sum("blob__size")))

@@ -22,7 +22,8 @@ def overview(hours: int, as_json: bool) -> None:
     output.say(
         f"\nIn {output.counted(hours, 'hour')}: {found.core_hours:,.1f} core-hours, of which"
         f" {sum(found.wasted_hours.values()):,.1f} were wasted."
-        f" Storage holds {output.size(found.stored_bytes)}; {output.size(found.free_bytes)} are free.\n"
+        f" Storage holds {output.size(found.stored_bytes)};"
+        f" {output.size(found.free_bytes)} are free.\n"
     )
     output.table(
         ("USER", "ATTEMPTS", "CORE-HOURS", "WASTED", "STORED"),
