@@ -42,7 +42,9 @@ class _Pool(Collector):
     def _jobs(self) -> Iterator[GaugeMetricFamily]:
         jobs = GaugeMetricFamily("roost_jobs", "Unfinished jobs.", labels=["owner", "state"])
         open_batches = Batch.objects.filter(finished=None)
-        sums = open_batches.values_list("owner__username").annotate(*map(Sum, _OPEN_STATES))
+        sums = open_batches.values_list("owner__username").annotate(
+            *(Sum(state) for state in _OPEN_STATES)
+        )
         for owner, *counts in sums:
             for state, count in zip(_OPEN_STATES, counts, strict=True):
                 jobs.add_metric([owner, state], count)

@@ -168,7 +168,7 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
 }
 
-_mail = read(
+_mail: dict[str, Any] = read(
     "ROOST_EMAIL_URL", {}, environment.mail_server, "like smtp+tls://USER:PASSWORD@HOST:587"
 )
 ROOST_SENDS_MAIL: bool = bool(_mail)

@@ -45,7 +45,8 @@ class Record:
 
     @property
     def suspect(self) -> bool:
-        return len(self.run) >= (LATER_RUN if self.completed else FIRST_RUN) * 4**self.acquittals
+        benefit_of_doubt: int = 4**self.acquittals
+        return len(self.run) >= (LATER_RUN if self.completed else FIRST_RUN) * benefit_of_doubt
 
     @property
     def sound(self) -> bool:
