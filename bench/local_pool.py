@@ -21,6 +21,8 @@ class LocalPool:
 
     def __init__(self, scratch: Path, cleanups: ExitStack) -> None:
         self.scratch, self._cleanups = scratch, cleanups
+        for variable in [variable for variable in os.environ if variable.startswith("ROOST_")]:
+            del os.environ[variable]  # or it could reach the portal that they name
         os.environ["ROOST_DATA"] = str(scratch / "data")
         for kind in ("CONFIG", "CACHE", "DATA"):
             os.environ[f"XDG_{kind}_HOME"] = str(scratch / kind.lower().replace("data", "share"))

@@ -13,7 +13,6 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -22,11 +21,11 @@ from pathlib import Path
 
 import psutil
 import requests
+from local_pool import LocalPool, cpu_seconds, local_pool
 from playwright.sync_api import Page, sync_playwright
 
 from roost.upload import upload_folder
 
-ROOST = Path(sysconfig.get_path("scripts"), "roost")
 PLAIN_HOST = "portal.test"  # unlike 127.0.0.1, a page there has no crypto.subtle
 UPLOAD = """async () => {
   const { filesFromInput, uploadFolder } = await import("/static/js/upload.js");
@@ -34,44 +33,15 @@ UPLOAD = """async () => {
 }"""
 
 
-class Portal:
-    def __init__(self, process: subprocess.Popen[bytes], data: Path) -> None:
-        self.process = psutil.Process(process.pid)
-        self.url = (data / "address").read_text().strip()
-
-    def session(self) -> requests.Session:
-        session = requests.Session()
-        session.headers["Authorization"] = f"Bearer {manage('add_user', 'bench')}"
-        return session
-
-    def cpu_seconds(self) -> float:
-        return sum(self.process.cpu_times()[:2])
-
-    def peak_megabytes(self) -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
-
-
-def manage(*arguments: str) -> str:
-    return subprocess.check_output([ROOST, "manage", *arguments], text=True).split()[-1]
-
-
 @contextmanager
-def empty_portal(scratch: Path) -> Iterator[Portal]:
-    data, log = scratch / "data", scratch / "portal.log"
-    with log.open("wb") as output:
-        command = [str(ROOST), "up", "--port", "0", "--no-agent"]
-        process = subprocess.Popen(command, stdout=output, stderr=output)
-    try:
-        while "Ctrl+C" not in log.read_text():
-            if process.poll() is not None:
-                sys.exit(f"The portal did not start:\n{log.read_text()}")
-            time.sleep(0.1)
-        yield Portal(process, data)
-    finally:
-        process.terminate()
-        process.wait()
-        shutil.rmtree(data, ignore_errors=True)
+def empty_portal(scratch: Path) -> Iterator[LocalPool]:
+    with tempfile.TemporaryDirectory(dir=scratch) as own, local_pool(Path(own)) as pool:
+        yield pool
+
+
+def peak_megabytes(process: psutil.Process) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
 def make_sources(scratch: Path, files: int, size: int) -> dict[str, Path]:
@@ -105,22 +75,23 @@ def baseline(source: Path, scratch: Path) -> float:
     return taken
 
 
-def measure(name: str, portal: Portal, floor: float, work: Callable[[], object]) -> None:
-    before = portal.cpu_seconds()
+def measure(name: str, pool: LocalPool, floor: float, work: Callable[[], object]) -> None:
+    before = cpu_seconds(pool.portal)
     taken = seconds(work)
     print(
         f"  {name:<28}{taken:8.1f} s{taken / floor:7.2f}x"
-        f"{portal.cpu_seconds() - before:8.1f} s CPU{portal.peak_megabytes():6.0f} MB peak",
+        f"{cpu_seconds(pool.portal) - before:8.1f} s CPU{peak_megabytes(pool.portal):6.0f} MB peak",
         flush=True,
     )
 
 
-def through_python(portal: Portal, source: Path, floor: float) -> None:
-    session = portal.session()
+def through_python(pool: LocalPool, source: Path, floor: float) -> None:
+    session = requests.Session()
+    session.headers["Authorization"] = f"Bearer {pool.manage('add_user', 'bench')}"
 
     def upload() -> str:
         files = {str(p.relative_to(source)): p for p in source.rglob("*") if p.is_file()}
-        return upload_folder(session, portal.url, files)[0]
+        return upload_folder(session, pool.url, files)[0]
 
     def download() -> None:
         with session.get(address, stream=True) as response:
@@ -128,22 +99,22 @@ def through_python(portal: Portal, source: Path, floor: float) -> None:
             for _ in response.iter_content(2**20):
                 pass
 
-    measure("Python", portal, floor, upload)
-    measure("Python, again", portal, floor, upload)
-    address = f"{portal.url}/api/v1/folders/{upload()}/zip/"
-    measure("download as a zip", portal, floor, download)
+    measure("Python", pool, floor, upload)
+    measure("Python, again", pool, floor, upload)
+    address = f"{pool.url}/api/v1/folders/{upload()}/zip/"
+    measure("download as a zip", pool, floor, download)
 
 
-def through_browser(portal: Portal, source: Path, floor: float, page: Page, name: str) -> None:
-    url = portal.url.replace("127.0.0.1", PLAIN_HOST) if "plain" in name else portal.url
-    manage("add_user", "bench")
-    page.goto(url + manage("sign_in_link", "bench").removeprefix(portal.url))
+def through_browser(pool: LocalPool, source: Path, floor: float, page: Page, name: str) -> None:
+    url = pool.url.replace("127.0.0.1", PLAIN_HOST) if "plain" in name else pool.url
+    pool.manage("add_user", "bench")
+    page.goto(url + pool.manage("sign_in_link", "bench").removeprefix(pool.url))
     page.goto(f"{url}/static/js/upload.js")
     page.evaluate("document.body.innerHTML = '<input type=file webkitdirectory>'")
     page.set_input_files("input", source, timeout=0)
-    measure(name, portal, floor, lambda: page.evaluate(UPLOAD))
+    measure(name, pool, floor, lambda: page.evaluate(UPLOAD))
     again: dict[str, int] = {}
-    measure(f"{name}, again", portal, floor, lambda: again.update(page.evaluate(UPLOAD)))
+    measure(f"{name}, again", pool, floor, lambda: again.update(page.evaluate(UPLOAD)))
     if again["sent"]:
         sys.exit(f"The second upload sent {again['sent']:,} bytes.")
 
@@ -151,16 +122,16 @@ def through_browser(portal: Portal, source: Path, floor: float, page: Page, name
 def compare(title: str, source: Path, scratch: Path, chromium: str | None) -> None:
     floor = baseline(source, scratch)
     print(f"{title}\n  {'sha256sum, tar and sync':<28}{floor:8.1f} s", flush=True)
-    with empty_portal(scratch) as portal:
-        through_python(portal, source, floor)
+    with empty_portal(scratch) as pool:
+        through_python(pool, source, floor)
     flags = [f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1", "--no-proxy-server"]
     for name in ("Chromium", "Chromium, plain HTTP") if chromium else ():
         with (
-            empty_portal(scratch) as portal,
+            empty_portal(scratch) as pool,
             sync_playwright() as playwright,
             playwright.chromium.launch(executable_path=chromium, args=flags) as browser,
         ):
-            through_browser(portal, source, floor, browser.new_page(), name)
+            through_browser(pool, source, floor, browser.new_page(), name)
 
 
 def main() -> None:
@@ -174,10 +145,6 @@ def main() -> None:
         scratch = Path(name)
         if shutil.disk_usage(scratch).free < 3 * size:
             sys.exit(f"{scratch.parent} needs {3 * size / 1e9:g} GB free. Set TMPDIR elsewhere.")
-        for variable in [variable for variable in os.environ if variable.startswith("ROOST_")]:
-            del os.environ[variable]
-        os.environ["ROOST_DATA"] = str(scratch / "data")
-        os.environ["XDG_CONFIG_HOME"] = os.environ["XDG_CACHE_HOME"] = str(scratch / "home")
         for title, source in make_sources(scratch, options.files, size).items():
             compare(title, source, scratch, options.chromium)
 

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from portal import paging
 from portal.accounts.authentication import caller
-from portal.jobs import queries, results
+from portal.jobs import access, results
 from portal.jobs.models import Batch
 from portal.storage.downloads import DownloadView, blob_response
 from portal.typed_api import PAGING, TypedView, body, choices, flag, number, page_of, text
@@ -32,7 +32,7 @@ _SELECTION = [
 
 
 def _owned(request: Request, batch: int) -> Batch:
-    return queries.owned_batch(caller(request), batch)
+    return access.owned_batch(caller(request), batch)
 
 
 def _version(request: Request) -> int | None:
@@ -116,7 +116,7 @@ class Charts(TypedView):
     @extend_schema(responses=records.Charts)
     def get(self, request: Request, batch: int) -> Response:
         """Progress, run times and memory. Ask again until `progress` has read every job."""
-        found = queries.batch_for(caller(request), batch)
+        found = access.batch_for(caller(request), batch)
         return Response(charts.Measures(found, _READING_SECONDS).charts)
 
 
@@ -156,7 +156,7 @@ class Preview(TypedView):
     def get(self, request: Request, batch: int, path: str, proc: int | None = None) -> Response:
         """The start of a batch's input, or of a job's result, as text or as a table's rows."""
         owned = _owned(request, batch)
-        queries.check_proc(owned, proc or 0)
+        access.check_proc(owned, proc or 0)
         file = files.input_file(owned, path) if proc is None else results.file(owned, proc, path)
         return Response(previews.of(path, file.sha256, file.size))
 

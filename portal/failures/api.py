@@ -7,7 +7,7 @@ from rest_framework.response import Response
 
 from portal import paging
 from portal.accounts.authentication import caller
-from portal.jobs import queries
+from portal.jobs import access
 from portal.jobs.api.submitting import KEY, idempotency_key, submitted
 from portal.typed_api import PAGING, TypedView, body, number, page_of
 from roost.failure_records import (
@@ -28,14 +28,14 @@ class Failures(TypedView):
     def get(self, request: Request, batch: int) -> Response:
         """Failed jobs, and those held for a fault, by cause. An admin gets only counts."""
         user = caller(request)
-        return paging.page(request, details.failures(user, queries.batch_for(user, batch)), None)
+        return paging.page(request, details.failures(user, access.batch_for(user, batch)), None)
 
 
 class Members(TypedView):
     @extend_schema(parameters=PAGING, responses=page_of(GroupMember))
     def get(self, request: Request, batch: int, cause: str) -> Response:
         """The jobs of one group, in order."""
-        owned, (after, limit) = queries.owned_batch(caller(request), batch), paging.bounds(request)
+        owned, (after, limit) = access.owned_batch(caller(request), batch), paging.bounds(request)
         procs = groups.procs_of(owned, cause, -1 if after is None else after, limit + 1)
         rows = [GroupMember(f"{batch}.{proc}") for proc in procs[:limit]]
         return paging.page(request, rows, procs[limit - 1] if len(procs) > limit else None)
@@ -46,7 +46,7 @@ class FixView(TypedView):
     def post(self, request: Request, batch: int) -> Response:
         """Changes the settings, files or description of a group's jobs, and runs them again."""
         user = caller(request)
-        return Response(fixing.fix(user, queries.batch_for(user, batch), body(request, FixOrder)))
+        return Response(fixing.fix(user, access.batch_for(user, batch), body(request, FixOrder)))
 
 
 class Resubmit(TypedView):
@@ -54,7 +54,7 @@ class Resubmit(TypedView):
     def post(self, request: Request, batch: int) -> Response:
         """Makes a new batch from this one's newest description and folder, with changes."""
         user, asked = caller(request), body(request, Resubmission)
-        earlier = queries.batch_for(user, batch)
+        earlier = access.batch_for(user, batch)
         return submitted(resubmitting.resubmit(user, earlier, asked, idempotency_key(request)))
 
 
@@ -65,7 +65,7 @@ class Reproduce(TypedView):
     )
     def get(self, request: Request, batch: int, proc: int) -> Response:
         """An attempt's exact inputs, environment and command line."""
-        owned = queries.owned_batch(caller(request), batch)
+        owned = access.owned_batch(caller(request), batch)
         attempt = number(request, "attempt", 1, 2**31 - 1)
         return Response(reproducing.reproduction(owned, proc, attempt))
 

@@ -11,7 +11,7 @@ import msgspec
 from django.db.models import Q, QuerySet
 
 from portal.accounts.models import User
-from portal.jobs import actions, ads, definitions, moves, queries, sql, submission
+from portal.jobs import access, actions, ads, definitions, moves, sql, submission
 from portal.jobs.models import (
     PROC_MASK,
     Batch,
@@ -50,7 +50,7 @@ class _Mended(NamedTuple):
 
 def fix(user: User, batch: Batch, order: FixOrder) -> Fixed:
     """Nothing changes unless the changes pass all that submit would check."""
-    batch = queries.owned_batch(user, batch.pk)
+    batch = access.owned_batch(user, batch.pk)
     requests = {name: text for name, text in order.settings.items() if is_editable(name)}
     others = {name: text for name, text in order.settings.items() if name not in requests}
     run = _Fix(user, batch, actions.checked_edits(requests) if requests else {})
@@ -74,7 +74,7 @@ def _chosen(batch: Batch, order: FixOrder) -> tuple[Q, list[int]]:
     if order.cause:
         raise Refusal("Name a cause or jobs, not both.", code="invalid")
     for proc in order.procs:
-        queries.check_proc(batch, proc)
+        access.check_proc(batch, proc)
     actions.make_rows(batch, order.procs)
     ended = _jobs(batch, order.procs).filter(_ENDED).order_by("pk").values_list("pk", flat=True)
     return _ENDED, [key & PROC_MASK for key in ended]

@@ -1,7 +1,7 @@
 """What a batch's live page says of its trial, its stop, its barred machines and its failures."""
 
 from portal.accounts.models import User
-from portal.jobs import queries, safeguards
+from portal.jobs import job_queries, safeguards
 from portal.jobs.models import Batch
 from portal.jobs.views import explain
 from portal.live.feeds import Part
@@ -27,5 +27,7 @@ def troubles(user: User, batch: Batch) -> list[Part]:
         parts.append(Part("causes", "failures/summary.html", context))
     by_hand = batch.held - sum(each.held for each in found) - sum(each.held for each in remarks)
     if by_hand > 0 and (proc := safeguards.first_held_by_hand(batch)) is not None:
-        parts.append(explain.stopped(batch, queries.job_row(user, batch, proc), is_owner, by_hand))
+        parts.append(
+            explain.stopped(batch, job_queries.job_row(user, batch, proc), is_owner, by_hand)
+        )
     return parts

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from portal.jobs import ads, definitions, queries
+from portal.jobs import access, ads, definitions
 from portal.jobs.models import Attempt, Batch, Job, Output, OutputKind, job_id
 from portal.leavers.models import is_inherited
 from portal.refusals import Refusal
@@ -16,7 +16,7 @@ from roost.submit.findings import DescriptionError
 
 def reproduction(batch: Batch, proc: int, number: int | None = None) -> Reproduction:
     """Of the newest attempt by default or, if there is none, of the one to come."""
-    queries.check_proc(batch, proc)
+    access.check_proc(batch, proc)
     key, name = job_id(batch.pk, proc), f"{batch.pk}.{proc}"
     step = batch.steps.defer("definition").filter(first__lte=proc).latest("first")
     row = Job.objects.filter(pk=key).first()

@@ -5,7 +5,7 @@ import secrets
 from msgspec.structs import replace
 
 from portal.accounts.models import User
-from portal.jobs import definitions, queries, submission
+from portal.jobs import access, definitions, submission
 from portal.jobs.models import Batch
 from roost.failure_records import Resubmission
 from roost.submit.submitter import CLOCK_MACROS
@@ -15,7 +15,7 @@ from .amending import amend
 
 def resubmit(user: User, batch: Batch, asked: Resubmission, key: str = "") -> Batch:
     """It starts from the batch's newest version, and draws new random numbers."""
-    batch = queries.owned_batch(user, batch.pk)
+    batch = access.owned_batch(user, batch.pk)
     amended = amend(user, batch, definitions.newest(batch), asked)
     answers = amended.source.answers
     answers = replace(

@@ -4,7 +4,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from portal.jobs import definitions, queries, safeguards
+from portal.jobs import access, definitions, safeguards
 from portal.jobs.models import Batch, Job, job_id
 from portal.pages import query
 from portal.pages.access import visitor
@@ -44,8 +44,8 @@ def _fix_form(request: HttpRequest, batch: Batch, proc: int, is_stopped: bool) -
 def fix(request: HttpRequest, batch: int, proc: int | None = None) -> HttpResponse:
     """Of one job, of the group that the query names, or of all groups."""
     user, cause = visitor(request), query.text(request.GET, "cause") if proc is None else ""
-    found = queries.owned_batch(user, batch)
-    queries.check_proc(found, proc or 0)
+    found = access.owned_batch(user, batch)
+    access.check_proc(found, proc or 0)
     group = _group(found, cause)
     shown = group.proc if group else proc
     first = groups.procs_of(found, limit=1) if shown is None else [shown]
@@ -78,7 +78,7 @@ def fix(request: HttpRequest, batch: int, proc: int | None = None) -> HttpRespon
 
 def resubmit(request: HttpRequest, batch: int) -> HttpResponse:
     user = visitor(request)
-    found = queries.owned_batch(user, batch)
+    found = access.owned_batch(user, batch)
     source, _ = definitions.written(found, definitions.newest(found))
     form = ResubmitForm(request.POST or None, source, name=found.name if found.named else "")
     if form.is_valid():

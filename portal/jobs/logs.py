@@ -17,7 +17,7 @@ from portal.storage.downloads import blob_response
 from roost.protocol import Outcome, Stream
 from roost.records import LogPiece
 
-from . import queries
+from . import job_queries
 from .models import Attempt, Batch, LogChunk, job_id
 
 MAX_BYTES = 2**20
@@ -35,7 +35,7 @@ def read(
 ) -> LogPiece:
     """From the newest attempt by default. A negative offset counts from the end."""
     # The job is read first: if it is finished, the stream that is read after it is whole.
-    state, attempts = queries.progress(batch, proc)
+    state, attempts = job_queries.progress(batch, proc)
     found = _attempt(batch, proc, attempt or attempts)
     data, size = b"", 0
     if found is None:
@@ -68,7 +68,7 @@ def download(
     inline: bool = False,
 ) -> HttpResponseBase:
     """The whole stream of an attempt that has ended."""
-    found = _attempt(batch, proc, attempt or queries.progress(batch, proc)[1])
+    found = _attempt(batch, proc, attempt or job_queries.progress(batch, proc)[1])
     if found is None or not found.reported:
         raise _no_log(batch, proc, f"has not handed in the whole {stream} of that attempt")
     sha256, size = getattr(found, f"{stream}_sha256"), getattr(found, f"{stream}_size")

@@ -9,8 +9,8 @@ from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
 from portal.db import write
+from portal.jobs.batch_queries import batches_of_row
 from portal.jobs.models import Batch, State
-from portal.jobs.queries import batches_of_row
 
 from .models import Delivery, Notice
 

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
 from portal.accounts.models import User
-from portal.jobs import queries as job_queries
+from portal.jobs import access
 from portal.jobs.models import Bar
 from portal.live.feeds import Part
 from portal.pages.access import visitor
@@ -65,7 +65,7 @@ def bars_parts(user: User, machine: Machine) -> list[Part]:
     """Its latest bars, if it has any. Another user's batch stays unnamed."""
     latest = Bar.objects.filter(machine=machine).order_by("-created")[:BARS_SHOWN]
     created = dict(latest.values_list("batch", "created"))
-    named = dict(job_queries.visible(user).filter(pk__in=list(created)).values_list("pk", "name"))
+    named = dict(access.visible(user).filter(pk__in=list(created)).values_list("pk", "name"))
     bars = [(key in named and key, named.get(key), when) for key, when in created.items()]
     return [Part("machine-bars", "pool/bars.html", {"bars": bars})] if bars else []
 

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from portal.accounts.models import User
 from portal.installers.views import upgrading
-from portal.jobs import queries as job_queries
+from portal.jobs import access
 from portal.jobs.models import LIVE, PROC_BITS, PROC_MASK, Attempt, AttemptState
 from portal.jobs.notify import Change
 from portal.live.feeds import Part, Regions, Screen
@@ -102,7 +102,7 @@ class MachineScreen(Screen):
         live = live.exclude(ahead=True, state=AttemptState.CLAIMED)  # it still waits for room
         columns = live.values("job_id", "slot_name", "cpus", "memory_mb", "state", "started")
         jobs = [dict[str, Any](values) for values in columns[:JOBS_SHOWN]]
-        batches = job_queries.visible(user).filter(pk__in={j["job_id"] >> PROC_BITS for j in jobs})
+        batches = access.visible(user).filter(pk__in={j["job_id"] >> PROC_BITS for j in jobs})
         titles = dict(batches.values_list("pk", "name"))
         for job in jobs:
             key = job.pop("job_id")

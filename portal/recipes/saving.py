@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from portal.accounts.models import User
 from portal.db import write
-from portal.jobs import definitions, queries, submission
+from portal.jobs import access, definitions, submission
 from portal.pool.models import UserGroup
 from portal.refusals import Refusal
 from portal.storage import folders
@@ -36,7 +36,7 @@ _MACRO_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
 
 def starting_point(user: User, batch: int) -> tuple[Source, str]:
     """The batch's newest description, with its command line's settings in its text."""
-    found = queries.owned_batch(user, batch)
+    found = access.owned_batch(user, batch)
     source, folder = definitions.written(found, definitions.newest(found))
     name = paths.last_name(paths.forward(source.name))
     lines = "".join(f"{line}\n" for line in source.overrides)

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST
 from msgspec.structs import replace
 
 from portal.jobs import definitions
-from portal.jobs.queries import owned_batch
+from portal.jobs.access import owned_batch
 from portal.pages import query
 from portal.pages.access import visitor
 from portal.pages.replies import done

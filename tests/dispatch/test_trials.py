@@ -1,6 +1,6 @@
 import pytest
 
-from portal.jobs import actions, causes, queries
+from portal.jobs import actions, causes, job_queries
 from roost.protocol import Content, Outcome, Usage
 from tests.dispatch.simulation import counts, job
 
@@ -14,7 +14,7 @@ def test_a_passed_trial_releases_the_rest_with_measured_sizes(sim, stated, memor
         assert sim.why(batch, 50).code == "trial"
         machine.end(usage=Usage(run_seconds=9, peak_memory_kb=megabytes * 1024, disk_kb=1000))
     assert {(claim.memory_mb, claim.disk_kb) for claim in machine.claims} == {(memory, 1500)}
-    assert queries.job_detail(sim.user, batch, 99).ad["RequestMemory"] == str(memory)
+    assert job_queries.job_detail(sim.user, batch, 99).ad["RequestMemory"] == str(memory)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_failed_trial_holds_the_rest_with_its_cause_until_they_are_released(si
     machine = sim.machine()
     batch = sim.submit("trial_jobs = 2\nqueue 1000")
     machine.end(**fault)
-    last = queries.job_row(sim.user, batch, 999)
+    last = job_queries.job_row(sim.user, batch, 999)
     assert (last.state, last.reason_code) == ("held", "trial_failed")
     assert "no such column" in last.reason
     machine.end()

@@ -4,7 +4,7 @@ import pytest
 
 from portal.accounts.models import User
 from portal.dispatch import questions
-from portal.jobs import actions, queries, submission
+from portal.jobs import actions, job_queries, submission
 from portal.matchmaking import effort
 from portal.pool.models import Limit
 from roost.protocol import Progress
@@ -61,13 +61,13 @@ def test_a_suspended_job_says_so_until_it_goes_on(sim):
     machine.start()
     machine.report(Progress(attempt=machine.attempts[0], state="suspended"))
     sim.wait(5)
-    row = queries.job_row(sim.user, batch, 0)
+    row = job_queries.job_row(sim.user, batch, 0)
     assert (row.state, row.reason_code) == ("running", "suspended")
-    assert queries.why(sim.user, batch, 0).message.startswith("desk has suspended it")
+    assert job_queries.why(sim.user, batch, 0).message.startswith("desk has suspended it")
     machine.start()
     sim.wait(5)
-    assert queries.job_row(sim.user, batch, 0).reason == ""
-    assert queries.why(sim.user, batch, 0).code == "running"
+    assert job_queries.job_row(sim.user, batch, 0).reason == ""
+    assert job_queries.why(sim.user, batch, 0).code == "running"
 
 
 def test_submit_warns_of_a_job_that_needs_more_than_a_whole_limit(sim):

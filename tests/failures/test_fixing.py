@@ -1,7 +1,7 @@
 import pytest
 
 from portal.failures import fixing, reproducing, resubmitting
-from portal.jobs import actions, queries
+from portal.jobs import actions, job_queries
 from portal.jobs.models import Bar, Version
 from portal.refusals import Refusal
 from portal.storage import blobs
@@ -53,8 +53,8 @@ def test_only_the_group_runs_again_with_the_mended_file(api, fix, batch, machine
     assert [(claim.proc, content(claim)) for claim in drain(machine)] == [(0, NEW), (2, NEW)]
     assert counts(batch) == {"completed": 3, "failed": 1}
     assert [script_of(batch, *each) for each in ((0, 1), (0, 2), (1, 1))] == [OLD, NEW, OLD]
-    assert [each.version for each in queries.job_detail(alice, batch, 0).tries] == [0, 1]
-    told = ([each.message for each in queries.events(alice, batch, proc)] for proc in (0, 1))
+    assert [each.version for each in job_queries.job_detail(alice, batch, 0).tries] == [0, 1]
+    told = ([each.message for each in job_queries.events(alice, batch, proc)] for proc in (0, 1))
     assert ["version 1" in str(messages) for messages in told] == [True, False]
 
 
@@ -66,7 +66,7 @@ def test_a_mended_table_and_macro_reach_the_jobs_and_a_later_fix_keeps_them(
     assert (claim.arguments, content(claim, "a.txt")) == (["2", "A"], b"new")
     fix(batch, {"run.sh": NEW})
     assert [each.arguments for each in drain(machine)] == [["2", "A"], ["1", "b"], ["1", "c"]]
-    assert [each.arguments for each in queries.commands(batch, [0, 3]).values()] == [
+    assert [each.arguments for each in job_queries.commands(batch, [0, 3]).values()] == [
         ["2", "A"],
         ["1", "d"],
     ]

@@ -4,7 +4,7 @@ from django.utils import timezone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from portal.jobs import actions, invariants, queries
+from portal.jobs import actions, invariants, job_queries
 from portal.jobs.models import Attempt, Batch, Event, Job, Step
 from portal.refusals import Refusal
 from tests.dispatch.simulation import Simulation, counts
@@ -40,7 +40,7 @@ def test_actions_treat_jobs_alike_with_and_without_rows(sim, monkeypatch, script
         for proc in moved:
             states[proc] = OUTCOMES[name][states[proc]]
         assert getattr(actions, name)(sim.user, batch, procs) == len(moved)
-    assert [row.state for row in queries.job_rows(sim.user, batch, (), None, 100)[0]] == states
+    assert [row.state for row in job_queries.job_rows(sim.user, batch, (), None, 100)[0]] == states
     assert counts(batch) == {state: states.count(state) for state in states}
 
 

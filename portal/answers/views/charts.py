@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 
 from portal.accounts.models import User
 from portal.answers.charts import Measures
-from portal.jobs import notify, queries
+from portal.jobs import batch_queries, notify
 from portal.jobs.models import Batch
 from portal.jobs.views.batch import BatchTab
 from portal.live.feeds import Part, Regions
@@ -21,7 +21,7 @@ class ChartsScreen(BatchTab):
         if not charts.progress.is_complete:
             notify.publish("batch", [batch.pk])  # so that an open page soon reads on
         context = {
-            "row": queries.batch_row(batch),
+            "row": batch_queries.batch_row(batch),
             "charts": charts,
             "progress": measures.progress_figure(),
             "times": measures.time_figure(),

@@ -9,7 +9,7 @@ from django.shortcuts import render
 
 from portal.accounts.models import User
 from portal.answers import files, previews, sheets, sources
-from portal.jobs import definitions, queries, results
+from portal.jobs import access, definitions, results
 from portal.jobs.models import Batch
 from portal.jobs.templatetags.batches import result_url
 from portal.jobs.views.batch import BatchTab
@@ -67,7 +67,7 @@ def result_list(request: HttpRequest, batch: int) -> HttpResponse:
 
 
 def gather(request: HttpRequest, batch: int) -> HttpResponseBase:
-    found = queries.owned_batch(visitor(request), batch)
+    found = access.owned_batch(visitor(request), batch)
     return files.gathered(found, request.GET.get("file", ""))
 
 
@@ -97,13 +97,13 @@ def _crumbs(directory: str) -> list[tuple[str, str]]:
 
 
 def input_file(request: HttpRequest, batch: int, path: str) -> HttpResponseBase:
-    found = queries.owned_batch(visitor(request), batch)
+    found = access.owned_batch(visitor(request), batch)
     entry = files.input_file(found, path, query.number(request.GET, "version"))
     return blob_response(request, entry.sha256, entry.size, path, "view" in request.GET)
 
 
 def input_preview(request: HttpRequest, batch: int, path: str) -> HttpResponse:
-    found = queries.owned_batch(visitor(request), batch)
+    found = access.owned_batch(visitor(request), batch)
     version = query.number(request.GET, "version")
     version = definitions.newest(found) if version is None else version
     entry = files.input_file(found, path, version)
@@ -124,10 +124,10 @@ def result_preview(
     request: HttpRequest, batch: int, proc: int, path: str = "", stream: Stream | None = None
 ) -> HttpResponse:
     found, attempt = (
-        queries.owned_batch(visitor(request), batch),
+        access.owned_batch(visitor(request), batch),
         query.number(request.GET, "attempt"),
     )
-    queries.check_proc(found, proc)
+    access.check_proc(found, proc)
     file = (
         _stream(found, proc, stream, attempt)
         if stream

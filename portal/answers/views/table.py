@@ -14,7 +14,7 @@ from portal.answers import exports, plots, sheets
 from portal.answers.cells import Cell
 from portal.answers.drawing import cut
 from portal.answers.table import JOB, PROCESS, Field, Row, Table
-from portal.jobs import queries
+from portal.jobs import access
 from portal.jobs.models import Batch
 from portal.jobs.views.batch import BatchTab
 from portal.live.feeds import Part, Regions
@@ -172,7 +172,7 @@ def page(request: HttpRequest, batch: int) -> HttpResponse:
 
 @require_POST
 def change_sources(request: HttpRequest, batch: int) -> HttpResponse:
-    found = queries.owned_batch(visitor(request), batch)
+    found = access.owned_batch(visitor(request), batch)
     chosen = [each for each in sheets.of(found).sources if each != request.POST.get("drop")]
     sheets.choose(found, chosen + request.POST.getlist("add"))
     return redirect(f"/batches/{batch}/table/")

@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from portal.accounts.authentication import caller
 from portal.accounts.models import User
-from portal.jobs import actions, queries
+from portal.jobs import access, actions
 from portal.jobs.actions import Procs
 from portal.jobs.models import Batch
 from portal.refusals import Refusal
@@ -69,12 +69,12 @@ def _targets(
         if within not in (None, batch):
             raise Refusal(f"{text} is not part of batch {within}.", code="invalid")
         chosen.setdefault(batch, set()).add(proc)
-    found = queries.visible(user).in_bulk(chosen)
+    found = access.visible(user).in_bulk(chosen)
     targets: list[tuple[Batch, Procs]] = []
     for number, parts in chosen.items():
-        each = found.get(number) or queries.batch_for(user, number)
+        each = found.get(number) or access.batch_for(user, number)
         procs = sorted(proc for proc in parts if proc is not None)
-        queries.check_proc(each, max(procs, default=0))
+        access.check_proc(each, max(procs, default=0))
         targets.append((each, None if None in parts else procs))
     return targets
 

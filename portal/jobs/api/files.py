@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from portal import paging
 from portal.accounts.authentication import caller
-from portal.jobs import logs, queries, results
+from portal.jobs import access, batch_queries, logs, results
 from portal.jobs.models import Batch
 from portal.storage.downloads import DownloadView, blob_response
 from portal.typed_api import PAGING, TypedView, flag, number, page_of
@@ -24,8 +24,8 @@ _MAX_OFFSET = 2**53
 
 
 def _owned(request: Request, batch: int, proc: int | None = None) -> Batch:
-    found = queries.owned_batch(caller(request), batch)
-    queries.check_proc(found, proc or 0)
+    found = access.owned_batch(caller(request), batch)
+    access.check_proc(found, proc or 0)
     return found
 
 
@@ -37,7 +37,7 @@ class Description(TypedView):
     @extend_schema(responses=Source)
     def get(self, request: Request, batch: int) -> Response:
         """The description as it was submitted."""
-        return Response(queries.source(_owned(request, batch)))
+        return Response(batch_queries.source(_owned(request, batch)))
 
 
 class BatchResults(TypedView):

@@ -6,7 +6,7 @@ from rest_framework.response import Response
 
 from portal import paging
 from portal.accounts.authentication import caller
-from portal.jobs import queries
+from portal.jobs import access, batch_queries, job_queries
 from portal.refusals import Refusal
 from portal.typed_api import PAGING, TypedView, choices, flag, number, page_of, text
 from roost.records import STATES, BatchDetail, EventRow, Explanation, JobDetail, JobRow, QueueRow
@@ -23,19 +23,21 @@ BATCH_FILTERS = [
 ]
 
 
-def batch_filter(request: Request) -> queries.BatchFilter:
+def batch_filter(request: Request) -> batch_queries.BatchFilter:
     states = choices(request, "state", STATES)
     if len(states) > 1:
         raise Refusal('"state" must name one state.', code="invalid")
     texts = (text(request, name) for name in ("owner", "name", "search"))
-    return queries.BatchFilter(flag(request, "active"), "".join(states), *texts)
+    return batch_queries.BatchFilter(flag(request, "active"), "".join(states), *texts)
 
 
 class Queue(TypedView):
     @extend_schema(operation_id="queue_list", parameters=BATCH_FILTERS, responses=page_of(QueueRow))
     def get(self, request: Request) -> Response:
         """Batches, newest first. An owner's batches of one chosen name are one row."""
-        found = queries.queue_rows(caller(request), batch_filter(request), *paging.bounds(request))
+        found = batch_queries.queue_rows(
+            caller(request), batch_filter(request), *paging.bounds(request)
+        )
         return paging.page(request, *found)
 
 
@@ -43,7 +45,7 @@ class OneBatch(TypedView):
     @extend_schema(responses=BatchDetail)
     def get(self, request: Request, batch: int) -> Response:
         user = caller(request)
-        return Response(queries.batch_detail(user, queries.batch_for(user, batch)))
+        return Response(batch_queries.batch_detail(user, access.batch_for(user, batch)))
 
 
 class Wait(OneBatch):
@@ -75,8 +77,8 @@ class Jobs(TypedView):
     def get(self, request: Request, batch: int) -> Response:
         """The batch's jobs, in order."""
         user, states = caller(request), choices(request, "state", STATES)
-        found = queries.job_rows(
-            user, queries.batch_for(user, batch), states, *paging.bounds(request)
+        found = job_queries.job_rows(
+            user, access.batch_for(user, batch), states, *paging.bounds(request)
         )
         return paging.page(request, *found)
 
@@ -86,7 +88,7 @@ class OneJob(TypedView):
     def get(self, request: Request, batch: int, proc: int) -> Response:
         """A job, with its attempts, its events and its ad."""
         user = caller(request)
-        return Response(queries.job_detail(user, queries.batch_for(user, batch), proc))
+        return Response(job_queries.job_detail(user, access.batch_for(user, batch), proc))
 
 
 class Events(TypedView):
@@ -94,7 +96,7 @@ class Events(TypedView):
     def get(self, request: Request, batch: int) -> Response:
         """The latest things done to the batch as a whole, oldest first."""
         user = caller(request)
-        return paging.page(request, queries.events(user, queries.batch_for(user, batch)), None)
+        return paging.page(request, job_queries.events(user, access.batch_for(user, batch)), None)
 
 
 class Why(TypedView):
@@ -102,4 +104,4 @@ class Why(TypedView):
     def get(self, request: Request, batch: int, proc: int | None = None) -> Response:
         """Why a job is in its state. For a batch: its first idle, held or failed job."""
         user = caller(request)
-        return Response(queries.why(user, queries.batch_for(user, batch), proc))
+        return Response(job_queries.why(user, access.batch_for(user, batch), proc))

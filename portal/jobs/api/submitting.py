@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from portal import paging
 from portal.accounts.authentication import caller
-from portal.jobs import queries, submission
+from portal.jobs import batch_queries, submission
 from portal.jobs.models import Batch
 from portal.pool.fit import fit
 from portal.refusals import Refusal
@@ -74,7 +74,9 @@ class Batches(TypedView):
     )
     def get(self, request: Request) -> Response:
         """The caller's batches, newest first. An admin gets everyone's."""
-        found = queries.batch_rows(caller(request), batch_filter(request), *paging.bounds(request))
+        found = batch_queries.batch_rows(
+            caller(request), batch_filter(request), *paging.bounds(request)
+        )
         return paging.page(request, *found)
 
     @extend_schema(parameters=[KEY], request=NewBatch, responses={201: Submitted})

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs
 
 from portal.accounts.authentication import bearer_token, user_for_token
 from portal.db import in_thread
-from portal.jobs import notify, queries, sql
+from portal.jobs import access, notify, sql
 from portal.refusals import Refusal
 from portal.storage.exchange import Application, Exchange, Message, Receive, Scope, Send
 
@@ -53,7 +53,7 @@ def _timeout(scope: Scope) -> float:
 def _viewer(exchange: Exchange, batch: int) -> int | None:
     token = bearer_token(exchange.header("authorization") or "")
     user = user_for_token(token) if token else None
-    return user.pk if user and queries.visible(user).filter(pk=batch).exists() else None
+    return user.pk if user and access.visible(user).filter(pk=batch).exists() else None
 
 
 async def _wait(user: int, batch: int, seconds: float, receive: Receive) -> bool:

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 from portal.accounts.models import User
 from portal.dispatch import questions
 from portal.failures.parts import troubles
-from portal.jobs import ads, definitions, estimate, queries, results
+from portal.jobs import access, ads, batch_queries, definitions, estimate, job_queries, results
 from portal.jobs.forms import EditForm
 from portal.jobs.models import Batch
 from portal.jobs.notify import Change
@@ -35,14 +35,14 @@ class BatchTab(Screen):
         return change.kind == "pool_order" or (change.kind == "batch" and self.batch in change.ids)
 
     def found(self, user: User) -> Batch:
-        return (queries.owned_batch if self.for_owner else queries.batch_for)(user, self.batch)
+        return (access.owned_batch if self.for_owner else access.batch_for)(user, self.batch)
 
     def contents(self, user: User, batch: Batch) -> Regions:
         return {}
 
     def regions(self, user: User) -> Regions:
         batch = self.found(user)
-        row, is_owner = queries.batch_row(batch), batch.owner_id == user.pk
+        row, is_owner = batch_queries.batch_row(batch), batch.owner_id == user.pk
         head = {"row": row, "is_owner": is_owner, "ad": _first_ad(batch)}
         parts = [Part("batch-head", "jobs/batch_head.html", head)]
         return {"head": parts, **self.contents(user, batch)}
@@ -66,18 +66,18 @@ class BatchScreen(BatchTab):
 
     def contents(self, user: User, batch: Batch) -> Regions:
         if self.tab == "history":
-            context = {"events": queries.events(user, batch)}
+            context = {"events": job_queries.events(user, batch)}
             return {"end": [Part("history", "jobs/timeline.html", context)]}
         if self.tab == "description":
             return {}
-        counts = {"row": queries.batch_row(batch), "left": estimate.seconds_left(batch)}
+        counts = {"row": batch_queries.batch_row(batch), "left": estimate.seconds_left(batch)}
         top = [Part("batch-counts", "jobs/batch_counts.html", counts), *_explanations(user, batch)]
         return {"top": top, **self._jobs(user, batch)}
 
     def _jobs(self, user: User, batch: Batch) -> Regions:
         states = [self.state] if self.state else []
-        rows, last = queries.job_rows(user, batch, states, self.after, JOBS_PER_PAGE)
-        commands = queries.commands(batch, [row.proc for row in rows])
+        rows, last = job_queries.job_rows(user, batch, states, self.after, JOBS_PER_PAGE)
+        commands = job_queries.commands(batch, [row.proc for row in rows])
         parts = [
             Part(f"job-{row.proc}", "jobs/job_row.html", {"row": row, "runs": commands[row.proc]})
             for row in rows
@@ -107,12 +107,12 @@ def page(request: HttpRequest, batch: int) -> HttpResponse:
     screen = BatchScreen(request.GET, batch)
     source = None
     if screen.tab == "description":
-        source = queries.source(screen.found(visitor(request)))
+        source = batch_queries.source(screen.found(visitor(request)))
     return screen.page(request, states=STATES, source=source)
 
 
 def download(request: HttpRequest, batch: int, proc: int | None = None) -> HttpResponseBase:
-    found = queries.owned_batch(visitor(request), batch)
+    found = access.owned_batch(visitor(request), batch)
     if proc is not None:
-        queries.check_proc(found, proc)
+        access.check_proc(found, proc)
     return results.zipped(found, proc)

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST
 
 from portal.accounts.models import User
-from portal.jobs import actions, queries
+from portal.jobs import access, actions, batch_queries
 from portal.jobs.forms import EditForm
 from portal.jobs.models import Batch
 from portal.jobs.moves import Move
@@ -58,12 +58,12 @@ def _told(button: _Button, count: int) -> str:
 
 def _selected_batches(request: HttpRequest, move: Move) -> Iterator[Batch]:
     affected = Q(*((f"{state}__gt", 0) for state in move.sources), _connector=Q.OR)
-    heads = [queries.batch_for(visitor(request), key) for key in _numbers(request, "batch")]
+    heads = [access.batch_for(visitor(request), key) for key in _numbers(request, "batch")]
     if "alone" in request.POST:  # the page lists the batches of one name singly
         yield from heads
         return
     for head in heads:
-        yield from queries.batches_of_row(head).filter(affected)
+        yield from batch_queries.batches_of_row(head).filter(affected)
 
 
 @require_POST
@@ -77,7 +77,7 @@ def on_rows(request: HttpRequest) -> HttpResponse:
 def on_jobs(request: HttpRequest, batch: int, proc: int | None = None) -> HttpResponse:
     """On one job, on the selected ones, or on the whole batch."""
     user = visitor(request)
-    found, back = queries.batch_for(user, batch), request.path.removesuffix("act/")
+    found, back = access.batch_for(user, batch), request.path.removesuffix("act/")
     procs = None if proc is None else [proc]
     if "selected" in request.POST:
         procs = _numbers(request, "proc")

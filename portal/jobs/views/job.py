@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, QueryDict
 
 from portal.accounts.models import User
 from portal.dispatch import questions
-from portal.jobs import logs, queries, results
+from portal.jobs import access, job_queries, logs, results
 from portal.jobs.forms import EditForm
 from portal.jobs.models import Batch
 from portal.jobs.notify import Change
@@ -34,8 +34,8 @@ class JobScreen(Screen):
         return change.kind == "pool_order" or (change.kind == "batch" and self.batch in change.ids)
 
     def regions(self, user: User) -> Regions:
-        batch = queries.batch_for(user, self.batch)
-        job, is_owner = queries.job_detail(user, batch, self.proc), batch.owner_id == user.pk
+        batch = access.batch_for(user, self.batch)
+        job, is_owner = job_queries.job_detail(user, batch, self.proc), batch.owner_id == user.pk
         shown = {"job": job, "last": job.tries[-1] if job.tries else None}
         head = {**shown, "name": batch.name, "total": batch.total, "is_owner": is_owner}
         history = [self._files(batch, job)] if is_owner and job.tries else []
@@ -95,7 +95,7 @@ def _events_of(attempt: AttemptRow) -> Iterator[EventRow]:
 
 def page(request: HttpRequest, batch: int, proc: int) -> HttpResponse:
     user = visitor(request)
-    is_owner = queries.batch_for(user, batch).owner_id == user.pk
+    is_owner = access.batch_for(user, batch).owner_id == user.pk
     screen = JobScreen(request.GET, batch, proc)
     job, chosen = f"{batch}.{proc}", f" --attempt {screen.attempt}" if screen.attempt else ""
     return screen.page(
@@ -108,13 +108,13 @@ def page(request: HttpRequest, batch: int, proc: int) -> HttpResponse:
 
 
 def file(request: HttpRequest, batch: int, proc: int, path: str) -> HttpResponseBase:
-    found = queries.owned_batch(visitor(request), batch)
-    queries.check_proc(found, proc)
+    found = access.owned_batch(visitor(request), batch)
+    access.check_proc(found, proc)
     result = results.file(found, proc, path, query.number(request.GET, "attempt"))
     return blob_response(request, result.sha256, result.size, path, "view" in request.GET)
 
 
 def whole_log(request: HttpRequest, batch: int, proc: int, stream: Stream) -> HttpResponseBase:
-    found = queries.owned_batch(visitor(request), batch)
+    found = access.owned_batch(visitor(request), batch)
     attempt = query.number(request.GET, "attempt")
     return logs.download(request, found, proc, stream, attempt, "view" in request.GET)

@@ -5,7 +5,7 @@ import codecs
 from django.http import QueryDict
 
 from portal.accounts.models import User
-from portal.jobs import logs, queries
+from portal.jobs import access, logs
 from portal.jobs.models import job_id
 from portal.jobs.notify import Change
 from portal.live.feeds import Message
@@ -32,7 +32,7 @@ class LogFeed:
         return change.kind == "batch" and self._batch in change.ids
 
     def advance(self, user: User) -> Message:
-        source = queries.owned_batch(user, self._batch), self._proc, self._stream
+        source = access.owned_batch(user, self._batch), self._proc, self._stream
         offset = self._reached[1] if self._reached else -TAIL_BYTES
         piece = logs.read(*source, offset, self._chosen, TAIL_BYTES)
         message: Message = {}

@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from msgspec.structs import asdict
 
 from portal.accounts.models import User
-from portal.jobs import queries
+from portal.jobs import batch_queries
 from portal.jobs.notify import Change
 from portal.live.feeds import Part, Regions, Screen
 from portal.pages import query
@@ -22,7 +22,7 @@ class QueueScreen(Screen):
     def __init__(self, asked: QueryDict) -> None:
         super().__init__(asked)
         self.state = query.text(asked, "state")
-        self.wanted = queries.BatchFilter(
+        self.wanted = batch_queries.BatchFilter(
             active=self.state == "active",
             state=self.state if self.state in STATES else "",
             owner=query.text(asked, "owner"),
@@ -48,7 +48,7 @@ class QueueScreen(Screen):
         shared = {"show_owner": user.is_admin}
         end = Part("pager", "parts/pager.html", query.pager(self.query, last))
         return {
-            "totals": [Part("queue-totals", "jobs/queue_totals.html", queries.totals(user))],
+            "totals": [Part("queue-totals", "jobs/queue_totals.html", batch_queries.totals(user))],
             "rows": [
                 Part(f"batch-{row.batch}", "jobs/queue_row.html", {"row": row, **shared})
                 for row in rows
@@ -59,13 +59,13 @@ class QueueScreen(Screen):
     def _rows(self, user: User) -> tuple[list[QueueRow], int | None]:
         asked = user, self.wanted, query.number(self.query, "after"), ROWS_PER_PAGE
         if not self.wanted.name:
-            return queries.queue_rows(*asked)
-        members, last = queries.batch_rows(*asked)
+            return batch_queries.queue_rows(*asked)
+        members, last = batch_queries.batch_rows(*asked)
         return [QueueRow(**asdict(row), batches=1, latest=row.batch) for row in members], last
 
     def _empty(self) -> Part:
         context = {
-            "filtered": self.wanted != queries.EVERY_BATCH or "after" in self.query,
+            "filtered": self.wanted != batch_queries.EVERY_BATCH or "after" in self.query,
             "has_machines": Machine.objects.exclude(standing=Standing.REVOKED).exists(),
         }
         return Part("queue-empty", "jobs/queue_empty.html", context)

@@ -1,0 +1,50 @@
+"""Who may see, act on and read which batch."""
+
+from django.db.models import (
+    QuerySet,
+)
+
+from portal.accounts.models import User
+from portal.refusals import Refusal
+
+from .models import Batch
+
+MAX_BATCH = 2**31 - 1
+
+
+def visible(user: User) -> QuerySet[Batch]:
+    batches = Batch.objects.defer("source")
+    return batches if user.is_admin else batches.filter(owner=user)
+
+
+def batch_for(user: User, batch_id: int) -> Batch:
+    """A batch that the user may see and act on. Another's is refused as if it did not exist."""
+    batches = visible(user).select_related("owner")
+    found = batches.filter(pk=batch_id).first() if batch_id <= MAX_BATCH else None
+    if found is None:
+        whose = "There is" if user.is_admin else "You have"
+        raise Refusal(f"{whose} no batch {batch_id}.", code="no_such_batch", status=404)
+    return found
+
+
+def owned_batch(user: User, batch_id: int) -> Batch:
+    """A batch whose files, logs and description the user may read: only their own."""
+    found = batch_for(user, batch_id)
+    if found.owner_id != user.pk:
+        message = f"Only {found.owner.username} may read the files and logs of batch {batch_id}."
+        raise Refusal(message, code="not_yours", status=403)
+    return found
+
+
+def check_proc(batch: Batch, proc: int) -> None:
+    if not 0 <= proc < batch.total:
+        raise Refusal(
+            f"There is no job {batch.pk}.{proc}; the batch's last is {batch.pk}.{batch.total - 1}.",
+            code="no_such_job",
+            status=404,
+        )
+
+
+def readable(text: str, is_owner: bool) -> str:
+    """A reason's later lines may quote the job's log."""
+    return text if is_owner else text.partition("\n")[0]
