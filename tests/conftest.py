@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from django.db import connection
 
@@ -11,6 +13,8 @@ _DATABASE_FIXTURES = {"db", "transactional_db"}
 
 
 def pytest_configure(config):
+    # A shell ignores Ctrl+C for a background job, and every process of a test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for marker in (
         "postgres: also runs on PostgreSQL, as every test with a database in this process does",
         "breaks_invariants: leaves the database inconsistent on purpose",

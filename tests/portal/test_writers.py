@@ -11,6 +11,7 @@ from django.db.models import F
 
 from portal import db
 from portal.accounts.models import ApiToken, User
+from portal.pool.models import UserShare
 from portal.sqlite.base import writers
 from portal.sqlite.fair_lock import FairLock
 from tests.e2e.processes import wait_until
@@ -108,7 +109,9 @@ def test_the_lock_is_free_after_a_rollback_a_failed_commit_and_a_closed_connecti
         User.objects.create(username=1 / 0)
     assert is_free()
     with pytest.raises(IntegrityError), db.write():
-        ApiToken.objects.create(user_id=404)  # a foreign key is checked at the commit
+        UserShare.objects.bulk_create(
+            [UserShare(user_id=404)]
+        )  # a foreign key is checked at the commit
     assert is_free()
     with db.write():
         connection.close()
