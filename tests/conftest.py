@@ -17,6 +17,7 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for marker in (
         "postgres: also runs on PostgreSQL, as every test with a database in this process does",
+        "sqlite_only: uses the database, but is left out of the run on PostgreSQL",
         "breaks_invariants: leaves the database inconsistent on purpose",
     ):
         config.addinivalue_line("markers", marker)
@@ -27,7 +28,7 @@ def _uses_database(test):
 
 
 def pytest_itemcollected(item):
-    if _uses_database(item):
+    if _uses_database(item) and not item.get_closest_marker("sqlite_only"):
         item.add_marker("postgres")
 
 

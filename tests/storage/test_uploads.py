@@ -166,9 +166,8 @@ def test_a_disk_that_fills_leaves_no_truncated_file_and_the_upload_resumes(
     assert finishes(alice)
 
 
+@pytest.mark.sqlite_only
 def test_a_full_database_is_reported_as_a_full_disk(transactional_db):
-    if connection.vendor != "sqlite":
-        pytest.skip("only SQLite can be given a size")
     with connection.cursor() as cursor:
         cursor.execute("PRAGMA max_page_count = 1")
     try:
