@@ -9,7 +9,7 @@ import msgspec
 from roost.records import Submitted
 from roost.template_records import TemplateChange, TemplateField, TemplateRow, TemplateRun
 
-from . import Progress, _batch, _ignore
+from .calls.base import Progress, batch_of, ignore
 from .connection import Connection
 from .errors import RoostError
 from .redoing import queue, upload_files
@@ -41,7 +41,11 @@ class TemplateClient:
     ) -> TemplateRow:
         """Makes a template of one of your batches."""
         change = TemplateChange(
-            batch=_batch(batch), name=name, about=about, fields=_fields(fields), groups=list(groups)
+            batch=batch_of(batch),
+            name=name,
+            about=about,
+            fields=_fields(fields),
+            groups=list(groups),
         )
         return self._portal.post("templates/", change, TemplateRow)
 
@@ -58,7 +62,7 @@ class TemplateClient:
     ) -> TemplateRow:
         """What is left out stays. `batch` gives it that batch's description and files."""
         change = TemplateChange(
-            batch=None if batch is None else _batch(batch),
+            batch=None if batch is None else batch_of(batch),
             name=name,
             about=about,
             text=text,
@@ -77,7 +81,7 @@ class TemplateClient:
         *,
         name: str = "",
         key: str = "",
-        progress: Progress = _ignore,
+        progress: Progress = ignore,
     ) -> Submitted:
         """The value of a file's field is the path of a file, or a folder, on this machine."""
         found, asked = self.get(template), TemplateRun(name=name)
