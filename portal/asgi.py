@@ -16,6 +16,7 @@ from django.urls import re_path
 
 from portal import housekeeping
 from portal.accounts import sockets
+from portal.accounts.revocation import until_revoked
 from portal.dispatch import endpoints, service
 from portal.jobs.api.waiting import delayed
 from portal.live.routing import websocket_urlpatterns
@@ -29,6 +30,7 @@ _socket_routes: list[Any] = [*websocket_urlpatterns, re_path("", sockets.refuse)
 _browsers = sockets.for_signed_in_users(URLRouter(_socket_routes))
 
 
+@until_revoked
 async def application(scope: Any, receive: Any, send: Any) -> None:
     if scope["type"] == "lifespan":
         await _lifespan(receive, send)

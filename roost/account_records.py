@@ -4,6 +4,13 @@ from datetime import datetime
 
 from msgspec import Struct
 
+SCOPES = {
+    "read": "See the queue, the machines, and one's own files and logs",
+    "write": "Upload, submit, and change things",
+    "account": "Manage tokens, passwords, webhooks and other ways in",
+    "admin": "Use the user's admin rights, if they have any",
+}
+
 
 class Account(Struct, kw_only=True):
     username: str
@@ -15,6 +22,17 @@ class Account(Struct, kw_only=True):
     groups: list[str]
     created: datetime
     last_login: datetime | None
+
+
+class Token(Struct, kw_only=True):
+    """An API token. `token` is its secret, which is given once, as it is made."""
+
+    id: int
+    name: str
+    scopes: list[str]
+    created: datetime
+    expires: datetime | None
+    token: str | None = None
 
 
 class Link(Struct):

@@ -10,12 +10,14 @@ from django.db import IntegrityError
 from django.utils import timezone
 
 from portal.accounts.models import MAX_NAME_LENGTH, ApiToken, Invitation, SignInLink, User
+from portal.accounts.scopes import ordered
 from portal.accounts.secrets import digest, new_secret, new_token
 from portal.audit import trail
 from portal.db import write
 from portal.jobs import notify
 from portal.pool.models import UserGroup
 from portal.refusals import Refusal
+from roost.account_records import SCOPES
 
 SIGN_IN_LINK_LIFE = timedelta(hours=24)
 # ASCII only: SQLite folds the case of nothing else, and look-alike names stay out.
@@ -159,14 +161,18 @@ def _check_strength(user: User, password: str) -> None:
         raise Refusal(" ".join(error.messages), code="weak_password") from None
 
 
-def create_token(user: User, name: str, expires: datetime | None = None) -> tuple[ApiToken, str]:
+def create_token(
+    user: User, name: str, expires: datetime | None = None, scopes: Iterable[str] = SCOPES
+) -> tuple[ApiToken, str]:
     """The token's record and its secret, which cannot be shown again."""
     require_open(user)
     if expires is not None and expires <= timezone.now():
         raise Refusal("The token's expiry is in the past. Choose a later time.", code="invalid")
     secret = new_token("roost")
     with write():
-        token = user.tokens.create(name=name, digest=digest(secret), expires=expires)
+        token = user.tokens.create(
+            name=name, digest=digest(secret), expires=expires, scopes=ordered(scopes)
+        )
     return token, secret
 
 

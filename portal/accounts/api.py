@@ -18,11 +18,12 @@ from rest_framework.views import APIView
 from rest_framework.viewsets import GenericViewSet
 
 from portal import paging
-from portal.accounts import actions, invitations, passwords, queries, resets, serializers
-from portal.accounts.authentication import IsAdmin, caller
+from portal.accounts import actions, invitations, passwords, queries, resets, scopes, serializers
+from portal.accounts.authentication import IsAdmin, caller, token_of
 from portal.accounts.models import ApiToken, User
 from portal.audit import origin, trail
 from portal.pages.addresses import portal_address
+from portal.refusals import Refusal
 from portal.typed_api import PAGING, TypedView, body, page_of
 from roost import account_records as records
 
@@ -50,6 +51,10 @@ class MyPassword(APIView):
     def put(self, request: Request) -> Response:
         """Sets the caller's password, and signs their other browsers out."""
         user, given = caller(request), _validated(serializers.PasswordSerializer, request)
+        if (token := token_of(request)) and not user.has_usable_password():
+            # With no current password to show, the token alone would buy a full login.
+            is_admin = User.objects.filter(pk=user.pk, is_admin=True).exists()
+            scopes.require_within(token, ["admin"] if is_admin else [], None)
         passwords.require_current(user, given["current"])
         actions.set_password(user, given["new"])
         if isinstance(request.successful_authenticator, SessionAuthentication):
@@ -142,10 +147,31 @@ class Tokens(mixins.ListModelMixin, mixins.DestroyModelMixin, GenericViewSet[Api
     @extend_schema(responses={201: serializers.CreatedTokenSerializer})
     def create(self, request: Request) -> Response:
         given = _validated(serializers.TokenSerializer, request)
+        if parent := token_of(request):
+            given = {"scopes": parent.scopes, "expires": parent.expires, **given}
+            scopes.require_within(parent, given["scopes"], given["expires"])
         return _created(*actions.create_token(caller(request), **given))
 
     def perform_destroy(self, instance: ApiToken) -> None:
         actions.revoke_token(instance)
+
+
+class CurrentToken(APIView):
+    """The token of this request. It needs no scope."""
+
+    @extend_schema(responses=serializers.TokenSerializer)
+    def get(self, request: Request) -> Response:
+        return Response(serializers.TokenSerializer(self._token(request)).data)
+
+    @extend_schema(responses={204: None})
+    def delete(self, request: Request) -> Response:
+        actions.revoke_token(self._token(request))
+        return Response(status=204)
+
+    def _token(self, request: Request) -> ApiToken:
+        if token := token_of(request):
+            return token
+        raise Refusal("This request came with no API token.", code="not_found", status=404)
 
 
 class Users(mixins.ListModelMixin, mixins.RetrieveModelMixin, GenericViewSet[User]):
@@ -198,5 +224,6 @@ urlpatterns = [
     path("invitations/<int:id>/", OneInvitation.as_view()),
     path("me/", Me.as_view()),
     path("me/password/", MyPassword.as_view()),
+    path("tokens/current/", CurrentToken.as_view()),
     *_router.urls,
 ]

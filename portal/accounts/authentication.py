@@ -6,6 +6,7 @@ from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
+from portal.accounts import scopes
 from portal.accounts.models import ApiToken, User
 from portal.accounts.secrets import digest
 from portal.audit import origin
@@ -17,14 +18,22 @@ def bearer_token(header: str) -> str | None:
     return token.strip() if scheme.lower() == "bearer" else None
 
 
-def user_for_token(token: str) -> User | None:
+def find_token(secret: str) -> ApiToken | None:
     """One read and no write, since it runs for every request."""
     try:
-        found = ApiToken.objects.select_related("user").get(digest=digest(token))
+        found = ApiToken.objects.select_related("user").get(digest=digest(secret))
     except ApiToken.DoesNotExist:
         return None
     expired = found.expires is not None and found.expires <= timezone.now()
-    return found.user if found.user.is_active and not expired else None
+    if "admin" not in found.scopes:
+        found.user.is_admin = False  # in memory alone, where every check of rights reads it
+    return found if found.user.is_active and not expired else None
+
+
+def user_for_token(secret: str) -> User | None:
+    """For reading, which every token may."""
+    found = find_token(secret)
+    return found.user if found else None
 
 
 def caller(request: Request) -> User:
@@ -33,18 +42,24 @@ def caller(request: Request) -> User:
     return request.user
 
 
+def token_of(request: Request) -> ApiToken | None:
+    """None for a browser's session."""
+    return request.auth if isinstance(request.auth, ApiToken) else None
+
+
 class BearerAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, None] | None:
+    def authenticate(self, request: Request) -> tuple[User, ApiToken] | None:
         token = bearer_token(request.META.get("HTTP_AUTHORIZATION", ""))
         if token is None:
             return None
-        user = user_for_token(token)
-        if user is None:
+        found = find_token(token)
+        if found is None:
             raise AuthenticationFailed(
                 "The API token is unknown, expired or revoked. "
                 'Make a new one on the portal, and run "roost login" again.'
             )
-        return user, None
+        scopes.require(found, scopes.needed(request.method or "", request.path))
+        return found.user, found
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
@@ -55,4 +70,6 @@ class IsAdmin(BasePermission):
 
     def has_permission(self, request: Request, view: object) -> bool:
         origin.current().used_admin_rights = True
+        if (token := token_of(request)) and "admin" not in token.scopes:
+            self.message += ' This API token lacks the scope "admin".'
         return isinstance(request.user, User) and request.user.is_admin

@@ -13,7 +13,7 @@ from portal.accounts.models import MAX_NAME_LENGTH, Invitation, User
 from portal.pages.forms import refusals_on
 from portal.pool.models import UserGroup
 from portal.refusals import Refusal
-from roost.account_records import NewInvitation
+from roost.account_records import SCOPES, NewInvitation
 
 
 def _password(label: str, autocomplete: str, help_text: str = "") -> forms.CharField:
@@ -98,6 +98,18 @@ class TokenForm(forms.Form):
         coerce=int,
         required=False,
     )
+    may = forms.ChoiceField(label="It may", required=False)
+
+    def __init__(self, user: User, data: Any = None) -> None:
+        super().__init__(data)
+        choices = [("", "Do all that I may"), ("read write", "Run jobs"), ("read", "Only read")]
+        if user.is_admin:
+            choices.append(("read admin", "Only read, as an admin"))
+        self.fields["may"].choices = choices  # type: ignore[attr-defined]
+
+    @property
+    def scopes(self) -> list[str]:
+        return self.cleaned_data["may"].split() or list(SCOPES)
 
     @property
     def expires(self) -> datetime | None:

@@ -6,7 +6,13 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
+from roost.account_records import SCOPES
+
 MAX_NAME_LENGTH = 64
+
+
+def every_scope() -> list[str]:
+    return list(SCOPES)
 
 
 class UserManager(BaseUserManager["User"]):
@@ -42,6 +48,7 @@ class ApiToken(models.Model):
 
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
     name = models.CharField(max_length=100)
+    scopes = models.JSONField(default=every_scope)
     digest = models.CharField(max_length=64, unique=True)
     created = models.DateTimeField(default=timezone.now)
     expires = models.DateTimeField(null=True, blank=True)

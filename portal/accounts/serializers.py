@@ -4,6 +4,7 @@ from rest_framework import serializers
 
 from portal.accounts import queries
 from portal.accounts.models import ApiToken, User
+from roost.account_records import SCOPES
 
 
 def _password(**options: Any) -> serializers.CharField:
@@ -67,9 +68,15 @@ class LinkSerializer(serializers.Serializer[Any]):
 
 
 class TokenSerializer(serializers.ModelSerializer[ApiToken]):
+    """A new one takes the scopes and the expiry of the token that asks, unless it names less."""
+
+    scopes = serializers.ListField(
+        child=serializers.ChoiceField(list(SCOPES.items())), required=False, max_length=20
+    )
+
     class Meta:
         model = ApiToken
-        fields = ["id", "name", "created", "expires"]
+        fields = ["id", "name", "scopes", "created", "expires"]
         read_only_fields = ["created"]
 
 

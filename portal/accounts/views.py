@@ -20,7 +20,7 @@ def _account(request: HttpRequest, **shown: Any) -> HttpResponse:
     user = visitor(request)
     context = {
         "password_form": PasswordForm(user),
-        "token_form": TokenForm(),
+        "token_form": TokenForm(user),
         "tokens": user.tokens.order_by("-pk"),
         "login_command": f"roost login {portal_address(request)}",
     }
@@ -46,10 +46,11 @@ def _set_password(request: HttpRequest) -> HttpResponse:
 
 
 def _create_token(request: HttpRequest) -> HttpResponse:
-    form = TokenForm(request.POST)
+    user = visitor(request)
+    form = TokenForm(user, request.POST)
     if not form.is_valid():
         return _account(request, token_form=form)
-    token, secret = actions.create_token(visitor(request), form.cleaned_data["name"], form.expires)
+    token, secret = actions.create_token(user, form.cleaned_data["name"], form.expires, form.scopes)
     return _account(request, new_token=token, secret=secret)
 
 

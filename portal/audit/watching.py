@@ -65,7 +65,9 @@ WATCHED: dict[type[Model], Watch] = {
         hidden={"password": _password_changed},
         verbs={("is_active", False): "closed", ("is_active", True): "reopened"},
     ),
-    ApiToken: Watch("token", "expires", lambda row: f"{row.name} of {row.user}", gone="revoked"),
+    ApiToken: Watch(
+        "token", "expires scopes", lambda row: f"{row.name} of {row.user}", gone="revoked"
+    ),
     UserGroup: Watch("group", "weight max_cores"),
     UserShare: Watch("share", "weight max_cores may_run_local_jobs", lambda row: row.user, made=""),
     Limit: Watch("limit", "max_running max_starts_per_second"),
@@ -143,6 +145,8 @@ def _shown(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, datetime):
         return value.isoformat(" ", "minutes")
+    if isinstance(value, list):
+        return ", ".join(value)
     if isinstance(value, float):
         return f"{value:.10g}"
     return "none" if value in (None, "") else str(value)

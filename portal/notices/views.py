@@ -9,8 +9,7 @@ from django.shortcuts import render
 from django.urls import path
 from django.views.decorators.http import require_http_methods, require_POST
 
-from portal.accounts.models import User
-from portal.db import write
+from portal.accounts.actions import update_user
 from portal.pages.access import for_admins, visitor
 from portal.pages.replies import done
 from portal.refusals import Refusal
@@ -49,8 +48,7 @@ def notices(request: HttpRequest) -> HttpResponse:
     webhook = WebhookForm(request.POST if "url" in request.POST else None)
     context: dict[str, Any] = {"address_form": address, "webhook_form": webhook}
     if address.is_valid():
-        with write():
-            User.objects.filter(pk=user.pk).update(email=address.cleaned_data["email"])
+        update_user(user, email=address.cleaned_data["email"])
         return done(request, "Your mail address is saved.", PAGE)
     if webhook.is_valid():
         try:

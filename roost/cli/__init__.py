@@ -51,7 +51,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Sharing": [overview.overview, sharing.share, sharing.group, sharing.limit],
     "Notices": [notices.notices, notices.webhook],
     "People": [people.user, people.invite, people.audit],
-    "Set up": [accounts.login, accounts.logout, up, manage],
+    "Set up": [accounts.login, accounts.logout, accounts.tokens, up, manage],
 }
 
 

@@ -1,14 +1,19 @@
-"""login and logout."""
+"""login, logout and token."""
 
 import os
 import sys
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 import click
 
-from roost.client import Client
+from roost.client import Client, RoostError
 
 from . import output
-from .shared import json_option
+from .shared import connect, json_option
+
+if TYPE_CHECKING:
+    from roost.client.tokens import TokensClient
 
 
 @click.command()
@@ -54,14 +59,77 @@ def _secret(prompt: str) -> str:
 
 
 @click.command()
+@click.option("--revoke", is_flag=True, help="Also revoke its token.")
 @json_option
-def logout(as_json: bool) -> None:
+def logout(revoke: bool, as_json: bool) -> None:
     """Forget the stored login.
 
-    Its token stays valid until you revoke it on your account's page.
+    Without --revoke, its token stays valid.
     """
+    if revoke:
+        _revoke_stored()
     forgotten = Client.logout()
     if as_json:
         output.json_value({"logged_out": forgotten})
     else:
         output.say("Logged out." if forgotten else "No login was stored.")
+
+
+def _revoke_stored() -> None:
+    from roost.login import load
+
+    if stored := load():
+        with Client(*stored) as client:
+            try:
+                client.tokens.revoke()
+            except RoostError as error:
+                if error.status != 401:  # it is of no use already
+                    raise
+
+
+@click.command("token")
+@click.option("--add", metavar="NAME", help="Make a token, and print it.")
+@click.option("--scopes", metavar="A,B", help="With --add: some of read, write, account, admin.")
+@click.option("--days", type=click.IntRange(1, 36500), help="With --add: how long it lasts.")
+@click.option("--revoke", type=click.IntRange(1), metavar="ID", help="Revoke a token.")
+@json_option
+def tokens(
+    add: str | None, scopes: str | None, days: int | None, revoke: int | None, as_json: bool
+) -> None:
+    """List, make or revoke your API tokens.
+
+    A new token has the scopes and the expiry of the one in use, unless you name less.
+    """
+    if add is None and (scopes is not None or days):
+        raise click.UsageError('Name the new token, as in: roost token --add "CI" --days 30')
+    if add is not None and revoke:
+        raise click.UsageError("Give --add or --revoke, not both.")
+    own = connect().tokens
+    if add is not None:
+        named = None if scopes is None else scopes.lower().replace(",", " ").split()
+        expires = datetime.now(UTC) + timedelta(days=days) if days else None
+        made = own.create(add, scopes=named, expires=expires)
+        output.notice(f"Token {made.id} ({', '.join(made.scopes)}) cannot be shown again.")
+        return output.json_value(made) if as_json else output.say(made.token or "")
+    if revoke:
+        own.revoke(revoke)
+        told = f"Revoked token {revoke}."
+        return output.json_value({"revoked": revoke}) if as_json else output.say(told)
+    return output.json_value(own.list()) if as_json else _show(own)
+
+
+def _show(own: "TokensClient") -> None:
+    in_use = own.current().id
+    output.table(
+        ("ID", "NAME", "SCOPES", "EXPIRES", "NOTE"),
+        (
+            (
+                str(each.id),
+                each.name,
+                ",".join(each.scopes),
+                f"{each.expires.astimezone():%Y-%m-%d %H:%M}" if each.expires else "never",
+                "in use" * (each.id == in_use),
+            )
+            for each in own.list()
+        ),
+    )

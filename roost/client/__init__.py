@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .people import PeopleClient
     from .pool import PoolClient
     from .templates import TemplateClient
+    from .tokens import TokensClient
 
 __all__ = ["Client", "RoostError", "Unreachable", "WaitTimeout"]
 
@@ -61,3 +62,10 @@ class Client(
         from .templates import TemplateClient
 
         return TemplateClient(self._portal)
+
+    @property
+    def tokens(self) -> "TokensClient":
+        """The user's own API tokens."""
+        from .tokens import TokensClient
+
+        return TokensClient(self._portal)
