@@ -1,0 +1,1 @@
+"""HTCondor's user log, the file that `log =` names."""
