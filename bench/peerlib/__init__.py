@@ -1,0 +1,1 @@
+"""Installs, starts and measures the peer batch systems, for peers.py."""
