@@ -1,8 +1,9 @@
 """How the portal's code reaches the database."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from django.db import connection, transaction
@@ -20,6 +21,24 @@ def write() -> transaction.Atomic:
     the time `transaction.on_commit` hooks run.
     """
     return transaction.atomic()
+
+
+@contextmanager
+def snapshot() -> Iterator[None]:
+    """Reads see the database as of one moment, and no writer waits for them."""
+    if connection.in_atomic_block:
+        yield
+    elif connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("BEGIN DEFERRED")
+        try:
+            yield
+        finally:
+            connection.rollback()
+    else:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield
 
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -1,37 +1,59 @@
-"""Whether the database is there and matches this version of Roost."""
+"""Whether a database is there, and which version of Roost it matches."""
 
 from django.conf import settings
-from django.db import DatabaseError, connection
+from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Model
 
 from portal.data_folder import DataFolder
 from portal.refusals import Refusal
 
+Key = tuple[str, str]  # an app, and the name of one of its migrations
 
-def _executor() -> MigrationExecutor:
-    try:
-        executor = MigrationExecutor(connection)
-    except DatabaseError as error:
-        if connection.vendor == "sqlite":
-            where = f"the database {connection.settings_dict['NAME']}"
+
+class Schema:
+    """A database's tables at this moment. Refuses those of a newer version."""
+
+    def __init__(self, database: BaseDatabaseWrapper | None = None) -> None:
+        database = database or connections[DEFAULT_DB_ALIAS]
+        if database.vendor == "sqlite":
+            name = str(database.settings_dict["NAME"]).removeprefix("file://").partition("?")[0]
+            where = f"the database {name}"
         else:
             where = "the database that ROOST_DATABASE_URL names"
-        raise Refusal(f"Cannot open {where}: {str(error).strip()}") from None
-    loader = executor.loader
-    if any(
-        app in loader.migrated_apps and (app, name) not in loader.disk_migrations
-        for app, name in loader.applied_migrations
-    ):
-        raise Refusal("The database was written by a newer Roost. Upgrade Roost to use it.")
-    return executor
+        try:
+            self._executor = MigrationExecutor(database)
+        except DatabaseError as error:
+            raise Refusal(f"Cannot open {where}: {str(error).strip()}") from None
+        self._loader = loader = self._executor.loader
+        known = {*loader.disk_migrations}
+        known.update(key for each in loader.disk_migrations.values() for key in each.replaces)
+        if not known.issuperset(loader.applied_migrations):
+            raise Refusal(f"A newer Roost has written {where}. Upgrade Roost to use it.")
+        self.applied: list[Key] = sorted(loader.graph.nodes.keys() & loader.applied_migrations)
+
+    @property
+    def is_current(self) -> bool:
+        return len(self.applied) == len(self._loader.graph.nodes)
+
+    def models(self) -> list[type[Model]]:
+        """One for each table, as it is in this database."""
+        apps = self._loader.project_state(self.applied).apps
+        every = apps.get_models(include_auto_created=True)
+        return [model for model in every if model._meta.managed and not model._meta.proxy]
+
+    def migrate(self, up_to: list[Key] | None = None) -> None:
+        """Leaner than the `migrate` command, which takes its time even with nothing to do."""
+        graph = self._loader.graph
+        targets = graph.leaf_nodes() if up_to is None else up_to
+        needed = dict.fromkeys(key for target in targets for key in graph.forwards_plan(target))
+        if plan := [(graph.nodes[key], False) for key in needed if key not in self.applied]:
+            self._executor.migrate(targets, plan)
 
 
 def migrate() -> None:
-    """Leaner than the `migrate` command, which takes its time even with nothing to do."""
-    executor = _executor()
-    targets = executor.loader.graph.leaf_nodes()
-    if plan := executor.migration_plan(targets):
-        executor.migrate(targets, plan)
+    Schema().migrate()
 
 
 def require_current() -> None:
@@ -41,6 +63,5 @@ def require_current() -> None:
             f"There is no portal in {folder.path}. Set ROOST_DATA to the portal's data folder, "
             'or make a new portal with "roost up".'
         )
-    executor = _executor()
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    if not Schema().is_current:
         raise Refusal('The database is not up to date. Run "roost up" or "roost manage migrate".')

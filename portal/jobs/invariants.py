@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from django.db import connection
 from django.db.models import Count, Exists, F, OuterRef, Q, Sum
 
-from portal.db import write
+from portal.db import snapshot
 from portal.storage.models import Blob
 
-from . import sql
 from .models import LIVE, Attempt, AttemptState, Batch, Job, Output, OutputKind, State, job_id
 
 OPEN_STATES = (State.IDLE, State.RUNNING, State.HELD)
@@ -17,10 +15,7 @@ OPEN_STATES = (State.IDLE, State.RUNNING, State.HELD)
 
 def check() -> list[str]:
     """A sentence for each violation."""
-    outermost = not connection.in_atomic_block
-    with write():
-        if outermost and connection.vendor == "postgresql":
-            sql.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with snapshot():
         batches = list(Batch.objects.order_by("pk").defer("source"))
         found = [fault for batch in batches for fault in _batch(batch)]
         return [*found, *_attempts(), *_devices(), *_blobs()]

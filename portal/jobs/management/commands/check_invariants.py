@@ -6,7 +6,7 @@ from portal.jobs import invariants
 
 
 class Command(BaseCommand):
-    help = "Check that batches, jobs, attempts and results agree. Writers wait while it runs."
+    help = "Check that batches, jobs, attempts and results agree."
 
     def handle(self, *args: Any, **options: Any) -> None:
         if violations := invariants.check():
