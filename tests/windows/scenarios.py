@@ -127,6 +127,12 @@ def see_a_managed_account_needs_no_password():
         assert not asyncio.run(made.platform.can_read(r"C:\absent"))
 
 
+def see_a_managed_account_needs_its_domain():
+    with logons() as seen, bench(switch=True, managed="roost$") as made:
+        assert "must name its domain" in made.platform.obstacle()
+        assert seen == []
+
+
 def see_a_switch_that_works_again_lifts_the_obstacle():
     with bench(switch=True) as made:
         assert "SWITCH_ACCOUNTS = false" in made.platform.obstacle()

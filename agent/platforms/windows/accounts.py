@@ -115,6 +115,8 @@ def _log_on(name: str, domain: str | None, password: str, kind: int) -> api.Hand
 
 def _log_on_managed(account: str) -> Logon:
     domain, _, name = account.rpartition("\\")
+    if not domain and "@" not in name:
+        raise OSError(errno.EINVAL, "JOB_ACCOUNT must name its domain, as in LAB\\roost$")
     sid = _sid_of(account)
     _grant(sid, ("SeServiceLogonRight",))
     with _log_on(name, domain or None, SERVICE_ACCOUNT_PASSWORD, LOGON32_LOGON_SERVICE) as token:

@@ -51,7 +51,8 @@ class JobObject:
         self._hit_limit = False
         with contextlib.ExitStack() as stack:
             self.handle: api.Handle = stack.enter_context(api.CreateJobObjectW(None, None))
-            self._port = stack.enter_context(api.CreateIoCompletionPort(-1, None, 0, 1))
+            # A thread that has read the port counts as active on it, and a second may read it.
+            self._port = stack.enter_context(api.CreateIoCompletionPort(-1, None, 0, 2))
             if memory_limit_mb:
                 port = JOBOBJECT_ASSOCIATE_COMPLETION_PORT(None, self._port.value)
                 self._set(COMPLETION_PORT, port)
