@@ -1,6 +1,7 @@
 """A portal and agents on this machine, for a benchmark."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -10,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
+import requests
 
 from roost import Client
 
@@ -21,6 +23,7 @@ class LocalPool:
 
     def __init__(self, scratch: Path, cleanups: ExitStack) -> None:
         self.scratch, self._cleanups = scratch, cleanups
+        self.agents: list[psutil.Process] = []
         for variable in [variable for variable in os.environ if variable.startswith("ROOST_")]:
             del os.environ[variable]  # or it could reach the portal that they name
         os.environ["ROOST_DATA"] = str(scratch / "data")
@@ -32,9 +35,28 @@ class LocalPool:
         self.url = (scratch / "data" / "address").read_text().strip()
         self.client = cleanups.enter_context(Client())
 
+    def roost(self, *arguments: str) -> str:
+        """Runs the command in `scratch`, and returns its standard output."""
+        command = [str(_SCRIPTS / "roost"), *arguments]
+        done = subprocess.run(command, cwd=self.scratch, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"roost {arguments[0]} exited {done.returncode}: {done.stderr}")
+        return done.stdout
+
     def manage(self, *arguments: str) -> str:
-        command = [str(_SCRIPTS / "roost"), "manage", *arguments]
-        return subprocess.check_output(command, text=True).split()[-1]
+        return self.roost("manage", *arguments).split()[-1]
+
+    def signed_in(self) -> requests.Session:
+        """With the cookie of the client's user, for pages."""
+        session = requests.Session()
+        session.get(self.manage("sign_in_link", self.client.whoami())).raise_for_status()
+        return session
+
+    def api_session(self) -> requests.Session:
+        session = requests.Session()
+        token = self.manage("api_token", self.client.whoami())
+        session.headers["Authorization"] = f"Bearer {token}"
+        return session
 
     def add_agent(self, name: str, config: str) -> psutil.Process:
         stem = self.scratch / name
@@ -46,7 +68,8 @@ class LocalPool:
         def joined() -> bool:
             return any(each.name == name and each.cpus for each in self.client.machines())
 
-        return self._start(command, stem.with_suffix(".log"), joined)
+        self.agents.append(self._start(command, stem.with_suffix(".log"), joined))
+        return self.agents[-1]
 
     def _start(self, command: list[str], log: Path, ready: Callable[[], bool]) -> psutil.Process:
         with log.open("wb") as output:
@@ -70,3 +93,8 @@ def local_pool(scratch: Path) -> Iterator[LocalPool]:
 def cpu_seconds(process: psutil.Process) -> float:
     times = process.cpu_times()
     return times.user + times.system
+
+
+def peak_megabytes(process: psutil.Process) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6

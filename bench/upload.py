@@ -7,22 +7,17 @@ memory allows. Each client gets an empty portal. CPU time and peak memory are th
 """
 
 import argparse
-import os
-import random
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
-import requests
-from local_pool import LocalPool, cpu_seconds, local_pool
+from local_pool import LocalPool, cpu_seconds, local_pool, peak_megabytes
 from playwright.sync_api import Page, sync_playwright
+from rows.files import baseline, make_sources
+from rows.plan import seconds
 
 from roost.upload import upload_folder
 
@@ -39,42 +34,6 @@ def empty_portal(scratch: Path) -> Iterator[LocalPool]:
         yield pool
 
 
-def peak_megabytes(process: psutil.Process) -> float:
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
-
-
-def make_sources(scratch: Path, files: int, size: int) -> dict[str, Path]:
-    chance = random.Random(0)
-    small, large = scratch / "small", scratch / "large"
-    for number in range(files):
-        path = small / f"{number // 200}" / f"{number}.dat"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(chance.randbytes(chance.randint(1000, 7000)))
-    large.mkdir()
-    block = chance.randbytes(2**24)
-    with (large / "large.dat").open("wb") as file:
-        for start in range(0, size, len(block)):
-            file.write(block[: size - start])
-        os.fsync(file.fileno())
-    return {f"{files:,} files": small, f"{size / 1e9:g} GB": large}
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def baseline(source: Path, scratch: Path) -> float:
-    """What an upload must do at least: hash every file, and write a durable copy."""
-    copy = scratch / "copy.tar"
-    script = 'find . -type f -exec sha256sum {} + >/dev/null && tar cf "$0" . && sync "$0"'
-    taken = seconds(lambda: subprocess.run(["sh", "-c", script, copy], cwd=source, check=True))
-    copy.unlink()
-    return taken
-
-
 def measure(name: str, pool: LocalPool, floor: float, work: Callable[[], object]) -> None:
     before = cpu_seconds(pool.portal)
     taken = seconds(work)
@@ -86,8 +45,7 @@ def measure(name: str, pool: LocalPool, floor: float, work: Callable[[], object]
 
 
 def through_python(pool: LocalPool, source: Path, floor: float) -> None:
-    session = requests.Session()
-    session.headers["Authorization"] = f"Bearer {pool.manage('add_user', 'bench')}"
+    session = pool.api_session()
 
     def upload() -> str:
         files = {str(p.relative_to(source)): p for p in source.rglob("*") if p.is_file()}
@@ -143,8 +101,6 @@ def main() -> None:
     size = int(options.gigabytes * 1e9)
     with tempfile.TemporaryDirectory(prefix="roost-bench-") as name:
         scratch = Path(name)
-        if shutil.disk_usage(scratch).free < 3 * size:
-            sys.exit(f"{scratch.parent} needs {3 * size / 1e9:g} GB free. Set TMPDIR elsewhere.")
         for title, source in make_sources(scratch, options.files, size).items():
             compare(title, source, scratch, options.chromium)
 
