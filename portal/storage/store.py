@@ -2,9 +2,10 @@
 
 import errno
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, BinaryIO, Protocol
@@ -17,14 +18,37 @@ from portal.refusals import Refusal
 # Left free, so that the database can still record jobs when uploads have filled the disk.
 RESERVE_BYTES = 128 * 2**20
 _SPOOL_BYTES = 2**20
+SHA256 = re.compile(r"[0-9a-f]{64}")
+
+
+class Unavailable(Refusal):
+    """The store did not answer, which says nothing about any blob. Clients try again."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"The portal cannot use its file storage just now ({cause}). "
+            "Try again, and tell its admin if this goes on.",
+            code="storage_unavailable",
+            status=503,
+        )
 
 
 class Store(Protocol):
+    """Any method may raise Unavailable."""
+
     def adopt(self, files: Mapping[str, Path]) -> None:
         """Takes over files of `incoming()`, keyed by their hashes. They are durable on return."""
 
     def open(self, sha256: str) -> BinaryIO:
         """A seekable reader. Raises FileNotFoundError."""
+
+    def exists(self, sha256: str) -> bool: ...
+
+    def list(self) -> Iterator[tuple[str, int]]:
+        """Each blob's hash and size, in the order of the hashes."""
+
+    def delete(self, sha256: str) -> None:
+        """Safe to repeat."""
 
 
 class DiskStore:
@@ -49,6 +73,19 @@ class DiskStore:
 
     def open(self, sha256: str) -> BinaryIO:
         return self.path(sha256).open("rb")
+
+    def exists(self, sha256: str) -> bool:
+        return self.path(sha256).is_file()
+
+    def list(self) -> Iterator[tuple[str, int]]:
+        for directory in sorted(self.root.glob("[0-9a-f][0-9a-f]")):
+            for path in sorted(directory.glob(f"{directory.name}*")):
+                if SHA256.fullmatch(path.name):
+                    with suppress(FileNotFoundError):
+                        yield path.name, path.stat().st_size
+
+    def delete(self, sha256: str) -> None:
+        self.path(sha256).unlink(missing_ok=True)
 
 
 def store() -> Store:
