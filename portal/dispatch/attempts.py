@@ -43,6 +43,7 @@ class Live:
     inputs: Sequence[protocol.InputFile] = ()
     sent: int = 0  # with which Claims of this session; 0 if in an earlier one
     started: float | None = None
+    stage: str = ""  # running or suspended, as the event feed last heard
     stretch_started: float | None = None  # since its start or its last checkpoint
     usage: protocol.Usage | None = None
     # It has ended in the database, and keeps its slot until the machine says that it is gone.

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from django.utils import timezone
 from msgspec import structs
 
-from portal.jobs import ads, moves, sql
+from portal.jobs import ads, journal, moves, sql
 from portal.jobs.models import LOST, job_id
 from portal.jobs.moves import Cause, Move
 from portal.overview import tallies
 from roost.classad import Ad
-from roost.protocol import Ended, Outcome, Usage
+from roost.protocol import Ended, Outcome, Progress, Usage
 from roost.reasons import Reason
 
 from . import counters, policy
@@ -36,6 +36,15 @@ class Endings:
         self._lost: list[tuple[object, ...]] = []
         self._unused: list[tuple[str]] = []
         self._edits: list[tuple[str, int]] = []
+        self._stages: dict[int, list[tuple[str, list[tuple[int, int]]]]] = {}
+
+    def progress(self, live: Live, report: Progress) -> None:
+        self.returns.progress(report, live.usage)
+        if report.state in ("running", "suspended") and report.state != live.stage:
+            live.stage, stages = report.state, self._stages.setdefault(live.batch.id, [])
+            if not stages or stages[-1][0] != live.stage:
+                stages.append((live.stage, []))
+            stages[-1][1].append((live.proc, live.number))
 
     def _close(self, live: Live) -> bool:
         """Frees its slot. Returns whether its job's fate is still this attempt's to decide."""
@@ -126,6 +135,9 @@ class Endings:
 
     def write(self) -> None:
         self.returns.write()
+        for batch_id, stages in self._stages.items():
+            for stage, jobs in stages:
+                journal.note(batch_id, sql.moment(timezone.now()), stage, journal.spans(jobs))
         sql.run_many(
             "UPDATE jobs_attempt SET state = 'ended', ended = %s, outcome = %s, message = %s"
             " WHERE id = %s",

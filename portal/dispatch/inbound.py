@@ -122,7 +122,7 @@ class Inbound:
         if report.state != "staging" and live.started is None:
             ran = live.usage.run_seconds if live.usage else 0
             live.started = live.stretch_started = self.state.clock.now - ran
-        self.endings.returns.progress(report, live.usage)
+        self.endings.progress(live, report)
         self.state.changed_batches.add(live.batch.id)
 
     def _late_result(self, agent: Agent, ended: Ended) -> None:

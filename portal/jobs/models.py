@@ -324,6 +324,26 @@ class Bar(models.Model):
         return f"machine {self.machine_id} is barred from batch {self.batch_id}"
 
 
+class FeedEntry(models.Model):
+    """One thing that happened to a set of jobs. `journal` writes it, and `feed` reads it."""
+
+    batch = models.ForeignKey(
+        Batch, models.CASCADE, db_constraint=False, db_index=False, related_name="feed_entries"
+    )
+    at = models.DateTimeField()
+    kind = models.CharField(max_length=10)  # a roost.feed_records.EventKind
+    jobs = models.TextField()  # a list of journal.Span, as JSON
+    reason_code = models.CharField(max_length=40, blank=True)
+    reason_subcode = models.BigIntegerField(default=0)
+    message = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["batch", "id"], name="feed_by_batch")]
+
+    def __str__(self) -> str:
+        return self.kind
+
+
 class Event(models.Model):
     batch = models.ForeignKey(
         Batch, models.CASCADE, db_constraint=False, db_index=False, related_name="events"

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from roost.protocol import Outcome
 
-from . import causes, sql
+from . import causes, journal, sql
 from .models import PROC_MASK, State, job_id
 
 log = logging.getLogger(__name__)
@@ -76,13 +76,16 @@ def apply(
             rows = sql.run(
                 "UPDATE jobs_job SET state = %s, changed = %s, reason_code = %s, reason = %s,"
                 f" cause = %s, reason_subcode = %s{move.changes}"
-                f" WHERE state = %s AND {condition} RETURNING id",
+                f" WHERE state = %s AND {condition} RETURNING id, attempts",
                 [move.target, now, code, cause.message, evened, cause.subcode, source, *keys],
             )
             left[source] += len(rows)
-            moved += [key & PROC_MASK for (key,) in rows]
+            moved += [key & PROC_MASK for key, _ in rows]
+            if kind := _feed_kind(move, source):
+                jobs = ((key & PROC_MASK, attempt * (source == RUNNING)) for key, attempt in rows)
+                journal.note(batch, now, kind, journal.spans(jobs), *cause[:3])
             if rows and source == RUNNING and move in (Move.HOLD, Move.REMOVE):
-                _stop_attempts([key for (key,) in rows], cause, now)
+                _stop_attempts([key for key, _ in rows], cause, now)
     _count(batch, left, move.target, cause, now)
     if events:
         record(batch, moved, move.event, cause)
@@ -96,10 +99,14 @@ def apply_to_rest(move: Move, batch: int, cause: Cause) -> int:
     for source in move.sources:
         rows = sql.run(
             "UPDATE jobs_step SET rest_state = %s, rest_reason_code = %s, rest_reason = %s,"
-            ' rest_changed = %s WHERE batch_id = %s AND rest_state = %s RETURNING "count" - "rows"',
+            " rest_changed = %s WHERE batch_id = %s AND rest_state = %s"
+            ' RETURNING "first" + "rows", "count" - "rows"',
             [move.target, str(cause.code), cause.message, now, batch, source],
         )
-        left[source] = sum(count for (count,) in rows)
+        left[source] = sum(count for _, count in rows)
+        if kind := _feed_kind(move, source):
+            spans = [(first, count, 0) for first, count in sorted(rows) if count]
+            journal.note(batch, now, kind, spans, *cause[:3])
     _count(batch, left, move.target, cause, now)
     return left.total()
 
@@ -137,6 +144,16 @@ def make_rows(step: int, stop: int) -> None:
         [job_id(batch, first + rows), job_id(batch, stop - 1), cause, step],
     )
     sql.run('UPDATE jobs_step SET "rows" = %s WHERE id = %s', [stop - first, step])
+
+
+def _feed_kind(move: Move, source: str) -> str | None:
+    """A claim is no news, since it may be given back. The machine's reports tell of the start."""
+    if move in (Move.CLAIM, Move.GIVE_BACK) or source == move.target:
+        return None
+    if move.target != IDLE:
+        return move.target
+    requeued = "retried" if move is Move.RETRY else "evicted"
+    return {RUNNING: requeued, HELD: "released"}.get(source, "submitted")
 
 
 def _selections(batch: int, procs: Sequence[int]) -> list[tuple[str, list[int]]]:

@@ -1,6 +1,6 @@
 """What jobs brought back. Callers have checked that the reader owns the batch."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -55,6 +55,14 @@ def of_job(batch: Batch, proc: int, attempt: int | None = None) -> list[Result]:
         return list(of_batch(batch, range(proc, proc + 1)))
     rows = list(_rows(Attempt.objects.filter(job=job_id(batch.pk, proc), number=attempt)))
     return _results(rows) if rows else []
+
+
+def of_attempts(batch: Batch, attempts: Collection[tuple[int, int]]) -> Iterator[Result]:
+    """From pairs of proc and attempt."""
+    found = Attempt.objects.filter(job__in=[job_id(batch.pk, proc) for proc, _ in attempts])
+    for (key, number), rows in groupby(_rows(found), itemgetter(0, 1)):
+        if (key & PROC_MASK, number) in attempts:
+            yield from _results(list(rows))
 
 
 def page(batch: Batch, after: int | None, limit: int) -> tuple[list[Result], int | None]:

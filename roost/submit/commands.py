@@ -156,15 +156,19 @@ _HONOURED = (
     _sets("concurrency_limits", "ConcurrencyLimits", to.limit_names,
           "The pool's named limits that the job counts against."),
     _sets("accounting_group", "AcctGroup", to.group_name, "The group whose share the job uses."),
+    _read("log", "The user log, which is written while the batch is followed.", "UserLog"),
+    _sets("dagman_log", "DAGManNodesLog", to.string, "A second user log, with the same events."),
+    _sets("submit_event_notes", "SubmitEventNotes", to.string,
+          "A line of text in the log's submit event."),
+    _sets("submit_event_user_notes", "SubmitEventUserNotes", to.string,
+          "A further line of text in the log's submit event."),
     _sets("nice_user", "NiceUser", to.boolean, "The job runs only where nobody else's would."),
 )
 
 _NO_EFFECT = (
-    Command("log", "no effect", "A job's events are on its page and in the API.", ("UserLog",)),
-    *_no_effect("log_xml", "A job's events are on its page and in the API.", to.boolean),
-    *_no_effect("dagman_log job_ad_information_attrs ulog_execute_attrs submit_event_notes "
-                "submit_event_notes_attrs submit_event_user_notes",
-                "A job's events are on its page and in the API."),
+    *_no_effect("log_xml", "The log is always text, which HTCondor's readers accept.", to.boolean),
+    *_no_effect("job_ad_information_attrs ulog_execute_attrs submit_event_notes_attrs",
+                "The log's events carry no further attributes. The job's page has its ad."),
     *_no_effect("stream_output stream_error", "Output and errors can always be read live.",
                 to.boolean),
     *_no_effect("stream_input", "The input file is sent before the job starts.", to.boolean),

@@ -14,6 +14,8 @@ from .job import Job
 
 if TYPE_CHECKING:
     from .planning import Plan
+    from .step import Step
+    from .values import Values
 
 OUTPUT_COMMANDS = [
     "output",
@@ -27,6 +29,7 @@ OUTPUT_COMMANDS = [
     "my.transferoutput",
     "my.transferoutputremaps",
 ]
+_LOG_COMMANDS = ["log", "my.userlog", "dagman_log"]
 # How many different jobs show what a step does with its outputs.
 SAMPLE_JOBS = 500
 _MAX_REMAP_STEPS = 20
@@ -146,8 +149,21 @@ def log_destination(job: Job, stream: Stream) -> str | None:
     return paths.normalise(name, job.initialdir and paths.forward(job.initialdir))
 
 
+def user_logs(step: "Step", values: "Values") -> tuple[str, ...]:
+    """The files that a job's events go to. `values` notes whether other jobs' may differ."""
+    if not any(map(values.get, _LOG_COMMANDS)):
+        return ()
+    for command in (*_LOG_COMMANDS, "initialdir"):
+        values.get(command)
+    job = step.job(values.batch, values.proc)
+    typed = (job.log, values.get("dagman_log"))
+    named = (each for each in typed if each and each.lower() not in ("/dev/null", "nul"))
+    base = paths.forward(job.initialdir)
+    return tuple(dict.fromkeys(paths.normalise(paths.forward(each), base) for each in named))
+
+
 def outside_destinations(plan: "Plan", batch: int = 1) -> set[str]:
-    """The files and directories outside the job folder that results may go to.
+    """The files and directories outside the job folder that results and logs may go to.
 
     Where a step has very many, their directories stand for them. A step's later jobs are left
     unread once a long run of them has added nothing.
@@ -156,9 +172,9 @@ def outside_destinations(plan: "Plan", batch: int = 1) -> set[str]:
     for step in plan.steps:
         places: set[str] = set()
         quiet = 0
-        for number, job in enumerate(step.distinct(batch, OUTPUT_COMMANDS)):
-            known = len(places)
-            for place in _outside_places(job):
+        for number, job in enumerate(step.distinct(batch, OUTPUT_COMMANDS + _LOG_COMMANDS)):
+            known, logs = len(places), user_logs(step, step.values(batch, job.proc))
+            for place in (*_outside_places(job), *filter(paths.is_outside, logs)):
                 if not is_recorded(place, places):
                     places.add(place if number < SAMPLE_JOBS else paths.parent(place))
             quiet = quiet + 1 if len(places) == known else 0

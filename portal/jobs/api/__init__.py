@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from . import acting, files, reading, submitting
+from . import acting, feed, files, reading, submitting
 
 _BATCH = "batches/<int:batch>"
 _JOB = "jobs/<int:batch>.<int:proc>"
@@ -11,6 +11,7 @@ urlpatterns = [
     path("check/", submitting.CheckView.as_view(), name="api-check"),
     path("fit/", submitting.FitView.as_view()),
     path("form/", submitting.FormView.as_view(), name="api-form"),
+    path("feed/", feed.FeedView.as_view()),
     path("queue/", reading.Queue.as_view()),
     path("batches/", submitting.Batches.as_view(), name="api-batches"),
     path(f"{_BATCH}/", reading.OneBatch.as_view()),
