@@ -8,7 +8,7 @@ import pytest
 
 from roost import Client, login
 from roost.cli import main, results
-from roost.client import following, receipts
+from roost.client import receipts, watching
 from tests.cli.fake_portal import HANG_UP, Raw, batch, in_turn, page
 
 COMMANDS = ["q", "q 7", "why 7.0", "status", "wait 7", "fetch 7", "tail 7.0", "tail -f 7.0"]
@@ -43,7 +43,7 @@ def refusal(roost, command):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_refusal_exits_2_and_names_its_cause(roost, job, portal, monkeypatch, command):
-    monkeypatch.setattr(following, "FIRST_CONTACT_SECONDS", 0)
+    monkeypatch.setattr(watching, "FIRST_CONTACT_SECONDS", 0)
     answers = {
         "The token is revoked.": Raw(401, b'{"detail": "The token is revoked.", "code": "a"}'),
         "not a Roost portal": Raw(200, b"<html>"),

@@ -1,7 +1,7 @@
 import pytest
 
 from roost import Client, Unreachable, WaitTimeout
-from roost.client import following
+from roost.client import watching
 from roost.records import LogPiece
 from tests.cli.fake_portal import HANG_UP, Raw, batch, in_turn
 
@@ -29,7 +29,7 @@ def follow(*script, offset=0):
             raise answer
         return answer
 
-    text = b"".join(following.Tail(read, None, offset, notices.append).to_the_end())
+    text = b"".join(watching.Tail(read, None, offset, notices.append).to_the_end())
     assert not remaining
     return text, notices
 
@@ -55,7 +55,7 @@ def test_a_gap_is_filled_from_the_whole_log_if_the_job_ends_soon():
 
 
 def test_a_lasting_gap_is_named(monkeypatch):
-    monkeypatch.setattr(following, "GAP_SECONDS", 0)
+    monkeypatch.setattr(watching, "GAP_SECONDS", 0)
     text, notices = follow(((None, 0), piece(1, 3, b"d")), ((1, 4), piece(1, 4, b"", "removed")))
     assert text == b"d"
     assert notices[0].startswith("3 bytes are left out")

@@ -60,9 +60,9 @@ class LookingCalls(Calls):
 
         It outlasts a restart of the portal. `watch` gets the counts twice a second.
         """
-        from roost.client import following
+        from roost.client import watching
 
-        return following.wait(self._portal, batch_of(batch), timeout, watch, self._notice)
+        return watching.wait(self._portal, batch_of(batch), timeout, watch, self._notice)
 
     def tail(
         self,
@@ -78,7 +78,7 @@ class LookingCalls(Calls):
         With `follow` it goes on through the job's start and its retries, until the job has ended
         or is held.
         """
-        from roost.client.following import Tail
+        from roost.client.watching import Tail
 
         route = self._job_route(job) + ("stderr/" if stderr else "stdout/")
 
