@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import math
 import os
 import stat
 import time
@@ -23,15 +24,17 @@ from agent.outbox import Outbox
 from agent.platforms.base import Container, Exit, Launch, Platform, Sink
 from agent.sandbox import Sandbox, ad_text
 from agent.threads import in_thread
-from agent.workspace import Workspace
+from agent.workspace import DISK_FULL, Workspace
 from roost.protocol import Claim, Ended, Outcome
 from roost.transfer import TransferError
 
 log = logging.getLogger(__name__)
 # Work within these bounds is quicker done on the event loop than handed to a thread.
 FEW_FILES = 16
-DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
-FULL_BELOW_BYTES = 2**20
+# A program may ignore a write that fails, and most write their results last.
+LAST_WRITES_SECONDS = 60
+WAS_FULL = "The machine's disk was full as the job ended, so what it wrote may be cut short."
+WAS_FULL_EARLIER = "The machine's disk was full for a while. Check what the job wrote meanwhile."
 
 
 class InputError(Exception):
@@ -65,6 +68,7 @@ class Execution:
         self._files = claim.inputs + claim.restored
         self._checkpoints = 0
         self._killed = False
+        self._began = math.inf
         self._waiting: asyncio.Task[None] | None = None
 
     def stage(self) -> None:
@@ -192,7 +196,8 @@ class Execution:
             again,
         )
         self.running = True
-        self.meter.started(time.monotonic())
+        self.meter.started(now := time.monotonic())
+        self._began = min(self._began, now)
         self.sandbox.container.start(launch, self._exited)
 
     def _exited(self, exit: Exit) -> None:
@@ -212,11 +217,16 @@ class Execution:
             self._finish(Outcome.EVICTED, "The machine ran short of memory.")
         elif exit.out_of_memory:
             self._finish(*self.meter.out_of_memory())
-        elif exit.code != 0 and self._site.workspace.free_bytes() < FULL_BELOW_BYTES:
-            self._finish(Outcome.EVICTED, "The machine's disk was full when the job failed.")
+        elif self._ended_on_a_full_disk():
+            self._finish(Outcome.EVICTED, WAS_FULL)
         else:
             ending = e.Ending(Outcome.EXITED, exit.remark, exit.code, exit.signal)
             self._site.tell(e.Finished(self.attempt, ending))
+
+    def _ended_on_a_full_disk(self) -> bool:
+        workspace = self._site.workspace
+        workspace.free_bytes()
+        return workspace.last_full >= max(self._began, time.monotonic() - LAST_WRITES_SECONDS)
 
     def interrupt(self, signal_name: str) -> None:
         if self.sandbox and self.running:
@@ -242,20 +252,26 @@ class Execution:
 
     async def save_checkpoint(self) -> None:
         if fault := await self._send_checkpoint():
-            self._finish(Outcome.OUTPUT_FAILED, fault)
+            if fault.outcome is Outcome.EVICTED:  # so that it asks for room for the copy too
+                self.meter.saw_disk(2 * await in_thread(self.disk_bytes))
+            self._site.tell(e.Finished(self.attempt, fault))
         else:
             self._site.tell(e.Ready(self.attempt))
 
-    async def _send_checkpoint(self) -> str | None:
+    async def _send_checkpoint(self) -> e.Ending | None:
         self._checkpoints += 1
         checkpoint = await in_thread(self._collection().checkpoint, self._checkpoints)
-        if isinstance(checkpoint, str):
+        if isinstance(checkpoint, e.Ending):
             return checkpoint
         self._site.outbox.deliver(checkpoint)
         return None
 
     def collect(self, order: e.Collect) -> None:
         collection = self._collection()
+        if order.ending.message == WAS_FULL:  # kept with this attempt, in case they are whole
+            order = replace(order, outputs=True)
+        elif order.outputs and self._site.workspace.last_full >= self._began:
+            collection.notices.append(WAS_FULL_EARLIER)
         logs = self.logs[0].size() + self.logs[1].size()
         top = None if order.checkpoint or self.claim.image else self._few_small_files(logs)
         if top is None:
@@ -294,7 +310,7 @@ class Execution:
 
     async def _collect_slowly(self, collection: Collection, order: e.Collect) -> None:
         if order.checkpoint and (fault := await self._send_checkpoint()):
-            collection.notices.append(fault)
+            collection.notices.append(fault.message)
 
         def gather() -> Ended:
             ended = collection.ended(self._with_last_size(order, self.disk_bytes()), self.meter)

@@ -39,7 +39,7 @@ def spool_name(report: Checkpoint | Ended) -> str:
     return report.attempt if isinstance(report, Ended) else f"{report.attempt}-{report.number}"
 
 
-def _spooled(report: Checkpoint | Ended) -> set[str]:
+def spooled(report: Checkpoint | Ended) -> set[str]:
     files = report.outputs if isinstance(report, Ended) else report.files
     logs = [report.stdout, report.stderr] if isinstance(report, Ended) else []
     contents: list[Content | None] = [*logs, *(file.content for file in files)]
@@ -78,7 +78,7 @@ class Outbox:
             if isinstance(report, Checkpoint) and len(line) > 1:
                 self._discard(spool_name(line.pop()))
             line.append(report)
-        elif _spooled(report):
+        elif spooled(report):
             self._uploading[report.attempt] = deque([report])
             self._spawn(self._upload_line(report.attempt))
         else:
@@ -124,7 +124,7 @@ class Outbox:
         del self._uploading[attempt]
 
     async def _upload_files(self, report: Checkpoint | Ended) -> None:
-        paths = [self._workspace.results / spool_name(report) / name for name in _spooled(report)]
+        paths = [self._workspace.results / spool_name(report) / name for name in spooled(report)]
         files = await in_thread(lambda: [LocalFile(p, p.name, p.stat().st_size) for p in paths])
         # Files that the portal takes at once need never reach this machine's disk.
         syncing = asyncio.create_task(_sync_later(files))

@@ -23,6 +23,7 @@ class Watch:
 
     def look(self, executions: Iterable[Execution], now: float) -> None:
         running = [each for each in executions if each.running]
+        self._site.workspace.free_bytes()  # notes a full disk, which a job's end is judged by
         if self._site.outbox.has_room():
             for each in running:
                 for file in each.logs:

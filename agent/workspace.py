@@ -1,9 +1,12 @@
 """This agent's folder within EXECUTE: sandboxes, and a private part for logs and results."""
 
 import contextlib
+import errno
 import logging
+import math
 import os
 import shutil
+import time
 import uuid
 from pathlib import Path
 
@@ -11,6 +14,8 @@ from agent.platforms.base import Platform
 
 log = logging.getLogger(__name__)
 MAX_SPARES = 64
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+FULL_BELOW_BYTES = 2**20
 
 
 class Workspace:
@@ -21,6 +26,7 @@ class Workspace:
         self._trash, self._prefix = self._private / "trash", str(path / "dir_")
         self._spares: list[tuple[str, str]] = []  # emptied sandboxes, with their last job's owner
         self._stuck: list[str] = []
+        self.last_full = -math.inf  # when `free_bytes` last found it so, on the monotonic clock
         self.make()
 
     def make(self) -> None:
@@ -115,7 +121,13 @@ class Workspace:
             path.unlink()
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self.path if self.path.exists() else self.path.anchor).free
+        try:
+            free = shutil.disk_usage(self.path).free
+        except OSError:
+            free = shutil.disk_usage(self.path.anchor).free
+        if free < FULL_BELOW_BYTES:
+            self.last_full = time.monotonic()
+        return free
 
     def close(self, keep_results: set[str]) -> None:
         with contextlib.suppress(OSError):
