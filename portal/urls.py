@@ -7,6 +7,7 @@ from portal.tls.views import certificate
 api: list[URLPattern | URLResolver] = [
     path("", include("portal.api_docs")),
     path("", include("portal.accounts.api")),
+    path("", include("portal.ads.api")),
     path("", include("portal.answers.api")),
     path("", include("portal.installers.api")),
     path("", include("portal.jobs.api")),

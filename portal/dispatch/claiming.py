@@ -6,6 +6,7 @@ from portal.matchmaking.machines import Hold
 from portal.matchmaking.placing import match
 from roost import protocol
 from roost.reasons import Reason
+from roost.submit.edits import edited
 from roost.submit.findings import DescriptionError
 from roost.submit.staging import StagingError, UnfilledPlaceholder
 
@@ -86,6 +87,7 @@ def _prepare(state: State, batch: OpenBatch, hold: Hold, past: Past) -> tuple[Li
     try:
         step = batch.step_of(hold.proc).in_version(past.version)
         job, number = step.definition.job(batch.id, hold.proc), past.attempts + 1
+        job = edited(job, step.row.edits, past.edits)
         live = Live(
             attempts.new_id(wall), agent, batch, hold, number, past, wall, job, step.version
         )

@@ -11,6 +11,7 @@ from portal.matchmaking.pool import Clock, Pool
 from portal.matchmaking.sizes import Request
 from portal.overview.tallies import Tallies
 from roost import protocol
+from roost.submit.edits import edited
 from roost.submit.staging import StagingError
 
 from .attempts import Live, prepare
@@ -60,7 +61,10 @@ class State:
             still = set(attempts.values_list("pk", flat=True))
             own = [live for live in self.lives.values() if live.batch is batch]
             self.stop(live for live in own if live.id not in still and not live.stopping)
+            known = pasts(batch_id, [live.proc for live in own])
             for live in own:
+                if edits := known.get(live.proc, NO_PAST).edits:
+                    live.past = live.past._replace(edits=edits)
                 self._watch(live)
 
     def stop(self, lives: Iterable[Live]) -> None:
@@ -119,7 +123,8 @@ class State:
             since = now - max(0, wall - row.claimed.timestamp())
             hold = Hold(slot, number, size, row.devices or {}, waiter, proc, since, row.ahead)
             hold.machine_rank = machine_rank(waiter.terms.shape, slot, now)
-            job = batch.step_of(proc).in_version(row.version).definition.job(batch.id, proc)
+            step = batch.step_of(proc).in_version(row.version)
+            job = edited(step.definition.job(batch.id, proc), step.row.edits, past.edits)
             claimed = row.claimed.timestamp()
             live = Live(row.pk, agent, batch, hold, row.number, past, claimed, job, row.version)
             live.filled = row.filled

@@ -11,6 +11,7 @@ from roost.classad import Ad
 from roost.failure_records import Download, Reproduction
 from roost.protocol import Advert, InputFile
 from roost.submit import staging
+from roost.submit.edits import edited
 from roost.submit.findings import DescriptionError
 
 
@@ -28,6 +29,7 @@ def reproduction(batch: Batch, proc: int, number: int | None = None) -> Reproduc
     view = folders.view(definitions.folder_of(step, version))
     try:
         job = definitions.of(step, version).job(batch.pk, proc)
+        job = edited(job, step.edits, row.edits if row else None)
         job = staging.bind(job, Ad.from_text(job.ad), Ad(), attempt.filled if attempt else None)
         files = staging.stage(staging.with_real_initialdir(job, view), view)
     except (DescriptionError, staging.StagingError) as error:

@@ -24,8 +24,10 @@ ROWS_PER_TRANSACTION = 20_000
 Procs = Sequence[int] | None
 
 
-def hold(user: User, batch: Batch, procs: Procs = None, reason: str = "") -> int:
-    cause = _cause(user, Reason.HELD_BY_USER, "Held", reason)
+def hold(user: User, batch: Batch, procs: Procs = None, reason: str = "", subcode: int = 0) -> int:
+    cause = _cause(user, Reason.HELD_BY_USER, "Held", reason)._replace(subcode=subcode)
+    if subcode and procs is None:  # only a row can keep it
+        procs = range(batch.total)
     return _move(user, batch, procs, Move.HOLD, cause)
 
 
@@ -46,22 +48,34 @@ def rerun(user: User, batch: Batch, procs: Procs = None, failed_only: bool = Fal
 
 def edit(user: User, batch: Batch, procs: Procs, settings: Mapping[str, str]) -> int:
     """Changes what the next attempts ask for. Running and completed jobs are not counted."""
+    spared = (State.RUNNING, State.COMPLETED)
+    return apply_edits(user, batch, procs, checked_edits(settings), spared)
+
+
+def apply_edits(
+    user: User, batch: Batch, procs: Procs, edits: dict[str, str], spared: Sequence[State]
+) -> int:
     _check(user, batch, procs)
-    edits = checked_edits(settings)
-    told = ", ".join(f"{name} = {text}" for name, text in edits.items())
+    told = ", ".join(
+        name if name == "Environment" else f"{name} = {text}" for name, text in edits.items()
+    )
+    leave = edits.get("LeaveJobInQueue", "").lower()
+    if leave and (leave != "false" or procs is None):
+        with write():
+            Batch.objects.filter(pk=batch.pk).update(lingers=leave != "false")
     cause = Cause(message=told, actor=user.username)
     if procs is None:
         with ordering(batch):
             _edit_steps(batch, edits)
             moves.record(batch.pk, [None], "edit", cause)
         batch.refresh_from_db()
-        return batch.total - batch.running - batch.completed
+        return batch.total - sum(int(getattr(batch, state)) for state in spared)
     make_rows(batch, procs)
     count = 0
     for chunk in sql.chunks(procs, 1000):
         with ordering(batch):
             jobs = Job.objects.filter(pk__in=[job_id(batch.pk, proc) for proc in chunk])
-            edited = _edit_rows(jobs.exclude(state__in=[State.RUNNING, State.COMPLETED]), edits)
+            edited = _edit_rows(jobs.exclude(state__in=spared), edits)
             moves.record(batch.pk, edited, "edit", cause)
         count += len(edited)
     return count

@@ -28,6 +28,7 @@ from roost.records import (
     JobDetail,
     JobRow,
 )
+from roost.submit.edits import edited
 
 from . import ads, definitions
 from .access import check_proc, readable
@@ -77,6 +78,7 @@ def job_detail(user: User, batch: Batch, proc: int) -> JobDetail:
         job.reason = readable(job.reason, is_owner)
     ad = ads.of_job(batch, step, proc, job, newest[0] if newest else None)
     defined = definitions.of(step, job.version if job else None).job(batch.pk, proc)
+    defined = edited(defined, step.edits, job.edits if job else None)
     submitted = is_owner and not is_inherited(batch)
     return JobDetail(
         **asdict(row),

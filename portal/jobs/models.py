@@ -49,6 +49,8 @@ class Batch(models.Model):
     # Its jobs have moved since its owner was last told, and since its results were last mirrored.
     untold = models.BooleanField(default=False)
     unmirrored = models.BooleanField(default=False)
+    # It may have jobs with `leave_in_queue`, which condor_q lists even after they have ended.
+    lingers = models.BooleanField(db_default=False, default=False)
     trial = models.CharField(max_length=10, choices=Trial, blank=True)
     trial_jobs = models.IntegerField(default=0)
     max_failures = models.IntegerField(default=0)
@@ -68,6 +70,7 @@ class Batch(models.Model):
             models.Index(fields=["owner", "name"], name="batches_by_name"),
             models.Index(fields=["id"], condition=models.Q(untold=True), name="untold_batches"),
             models.Index(fields=["id"], condition=models.Q(unmirrored=True), name="to_mirror"),
+            models.Index(fields=["id"], condition=models.Q(lingers=True), name="lingering"),
         ]
         constraints = [
             models.UniqueConstraint(

@@ -140,6 +140,7 @@ def _store(batch: Batch, folder: Folder, planned: Plan, definitions: Sequence[De
             step.rest_reason_code, step.rest_reason = _SUBMITTED_HELD[:2]
             batch.held += step.count
     batch.idle = batch.total - batch.held
+    batch.lingers = any(each.attribute(1, each.first, "leavejobinqueue") for each in definitions)
     submitted_held = _SUBMITTED_HELD._replace(actor=batch.owner.username)
     with write():
         batch.save()

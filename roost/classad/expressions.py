@@ -198,8 +198,14 @@ class Ad:
         except (LimitExceeded, RecursionError):
             return ERROR
 
-    def to_text(self) -> dict[str, str]:
-        return {name: self._text(key) for key, name in self._spellings().items()}
+    def to_text(self, keys: Iterable[str] | None = None) -> dict[str, str]:
+        """All of it, or what it has of these lower-cased names."""
+        if keys is None:
+            return {name: self._text(key) for key, name in self._spellings().items()}
+        return {name: self._text(key) for key in keys if (name := self._spelling(key))}
+
+    def _spelling(self, key: str) -> str | None:
+        return self._names.get(key) or (self.parent._spelling(key) if self.parent else None)
 
     def _text(self, key: str) -> str:
         if self.parent and key not in self._names:

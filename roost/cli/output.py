@@ -11,6 +11,7 @@ import click
 import msgspec
 
 from roost.submit.findings import Finding
+from roost.terminal import inert as inert
 
 COLOURS = {
     "running": "cyan",
@@ -23,14 +24,7 @@ COLOURS = {
     "error": "red",
     "warning": "yellow",
 }
-# What moves the cursor, starts an escape sequence or reorders text.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _NARROWEST_NOTE = 40
-
-
-def inert(text: str) -> str:
-    """Lines and tabs are kept, and other control characters are spelled out."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def one_line(text: str) -> str:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from .calls.accounts import AccountCalls
 from .calls.acting import ActingCalls
+from .calls.ads import AdCalls
 from .calls.failures import FailureCalls
 from .calls.looking import LookingCalls
 from .calls.results import ResultCalls
@@ -22,6 +23,7 @@ __all__ = ["Client", "RoostError", "Unreachable", "WaitTimeout"]
 
 class Client(
     AccountCalls,
+    AdCalls,
     ActingCalls,
     FailureCalls,
     LookingCalls,

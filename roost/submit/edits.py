@@ -2,10 +2,17 @@
 
 from collections.abc import Mapping
 
-from . import advice, resources, settings
+from msgspec.structs import replace
+
+from roost import classad
+
+from . import advice, quoting, resources, settings
 from . import conversions as to
 from .commands import COMMANDS, SPELLINGS, Convert
 from .findings import DescriptionError, Finding, Mistake, shown
+from .job import Job
+
+COMMAND_LINE_ATTRIBUTES = ("args", "arguments", "environment")
 
 
 def _request(convert: Convert) -> Convert:
@@ -51,6 +58,34 @@ def attribute_edits(changes: Mapping[str, str]) -> dict[str, str]:
     return edits
 
 
+def command_line_edit(name: str, text: str) -> dict[str, str]:
+    """For one of COMMAND_LINE_ATTRIBUTES, whose value is a string. Raises Mistake."""
+    value = classad.evaluate(to.expression(text))
+    if not isinstance(value, str):
+        raise Mistake("bad-value", f"{shown(text)} is not a string. Put it in double quotes.")
+    if name.lower() == "environment":
+        quoting.split_environment(_new_syntax(value))
+        return {"Environment": to.string(value)}
+    words = value.split() if name.lower() == "args" else quoting.split_arguments(_new_syntax(value))
+    return {"Arguments": to.string(quoting.join_arguments(words))}
+
+
+def edited(job: Job, *layers: Mapping[str, str] | None) -> Job:
+    """With the arguments and the environment that edits gave it. Later layers win."""
+    for edits in filter(None, layers):
+        if "Arguments" in edits:
+            line = _new_syntax(str(classad.evaluate(edits["Arguments"])))
+            job = replace(job, arguments=tuple(quoting.split_arguments(line)))
+        if "Environment" in edits:
+            line = _new_syntax(str(classad.evaluate(edits["Environment"])))
+            job = replace(job, environment=quoting.split_environment(line))
+    return job
+
+
+def _new_syntax(value: str) -> str:
+    return '"' + value.replace('"', '""') + '"'
+
+
 def is_editable(name: str) -> bool:
     try:
         _target(name.strip())
@@ -62,6 +97,8 @@ def is_editable(name: str) -> bool:
 def _target(name: str) -> tuple[str, Convert]:
     macro = f"MY.{name[1:]}" if name.startswith("+") else name
     key = macro.lower()
+    if key.removeprefix("my.") in COMMAND_LINE_ATTRIBUTES:
+        raise Mistake("not-editable", "This cannot be changed once a job is queued.")
     command = SPELLINGS.get(key)
     if found := _BY_COMMAND.get(command.name if command else "") or _BY_ATTRIBUTE.get(key):
         return found

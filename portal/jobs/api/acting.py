@@ -9,7 +9,7 @@ from rest_framework.response import Response
 
 from portal.accounts.authentication import caller
 from portal.accounts.models import User
-from portal.jobs import access, actions
+from portal.jobs import access, actions, attributes
 from portal.jobs.actions import Procs
 from portal.jobs.models import Batch
 from portal.refusals import Refusal
@@ -31,12 +31,20 @@ class Stop(Selection, kw_only=True):
     reason: Line = ""
 
 
+class Pause(Stop, kw_only=True):
+    subcode: Annotated[int, Meta(ge=-(2**31), lt=2**31)] = 0
+
+
 class Rerun(Selection, kw_only=True):
     failed_only: bool = False
 
 
 class Edit(Selection, kw_only=True):
     settings: Annotated[dict[Line, Value], Meta(max_length=100)]
+
+
+class Attributes(Selection, kw_only=True):
+    attributes: Annotated[dict[Line, Value], Meta(max_length=100)]
 
 
 S = TypeVar("S", bound=Selection)
@@ -83,14 +91,14 @@ def _described(shape: type[Selection]) -> Any:
     return extend_schema(request=shape, responses=Changed)
 
 
-@_described(Stop)
-class Hold(_Action[Stop]):
+@_described(Pause)
+class Hold(_Action[Pause]):
     """Holds idle and running jobs. A running job is stopped."""
 
-    shape = Stop
+    shape = Pause
 
-    def act(self, user: User, batch: Batch, procs: Procs, asked: Stop) -> int:
-        return actions.hold(user, batch, procs, asked.reason)
+    def act(self, user: User, batch: Batch, procs: Procs, asked: Pause) -> int:
+        return actions.hold(user, batch, procs, asked.reason, asked.subcode)
 
 
 @_described(Selection)
@@ -133,10 +141,21 @@ class Change(_Action[Edit]):
         return actions.edit(user, batch, procs, asked.settings)
 
 
+@_described(Attributes)
+class SetAttributes(_Action[Attributes]):
+    """Sets attributes of jobs in any state to expressions: {"attributes": {"JobPrio": "5"}}."""
+
+    shape = Attributes
+
+    def act(self, user: User, batch: Batch, procs: Procs, asked: Attributes) -> int:
+        return attributes.set_attributes(user, batch, procs, asked.attributes)
+
+
 VIEWS: dict[str, type[TypedView]] = {
     "hold": Hold,
     "release": Release,
     "remove": Remove,
     "rerun": RunAgain,
     "edit": Change,
+    "set": SetAttributes,
 }

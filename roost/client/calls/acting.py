@@ -9,9 +9,9 @@ from .base import Calls, Id, parsed, texts
 
 
 class ActingCalls(Calls):
-    def hold(self, *ids: Id, reason: str = "") -> int:
+    def hold(self, *ids: Id, reason: str = "", subcode: int = 0) -> int:
         """Holds idle and running jobs. A running job is stopped."""
-        return self._act("hold", ids, reason=reason)
+        return self._act("hold", ids, reason=reason, subcode=subcode)
 
     def release(self, *ids: Id) -> int:
         """Lets held jobs run."""

@@ -1,0 +1,1 @@
+"""Jobs and slots as the ClassAds that HTCondor's scripts ask for."""
