@@ -14,7 +14,7 @@ from a2wsgi import WSGIMiddleware
 from channels.routing import URLRouter
 from django.urls import re_path
 
-from portal import housekeeping
+from portal import housekeeping, outages
 from portal.accounts import sockets
 from portal.accounts.revocation import until_revoked
 from portal.dispatch import endpoints, service
@@ -30,6 +30,7 @@ _socket_routes: list[Any] = [*websocket_urlpatterns, re_path("", sockets.refuse)
 _browsers = sockets.for_signed_in_users(URLRouter(_socket_routes))
 
 
+@outages.answered
 @until_revoked
 async def application(scope: Any, receive: Any, send: Any) -> None:
     if scope["type"] == "lifespan":

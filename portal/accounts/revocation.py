@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
+from django import db
 from django.conf import settings
 from django.contrib import auth
 from django.http import HttpRequest, parse_cookie
@@ -54,7 +55,8 @@ class _Watch:
     async def receive(self) -> Message:
         while not self.revoked:
             if self._clock() >= self._due:
-                self.revoked = await in_thread(self._is_revoked)
+                with suppress(db.Error):  # while the database is away, nothing can be revoked
+                    self.revoked = await in_thread(self._is_revoked)
                 self._due = self._clock() + RECHECK_SECONDS
                 continue
             with suppress(TimeoutError):

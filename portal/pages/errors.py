@@ -1,11 +1,13 @@
 """The pages that say no."""
 
+import sys
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.template import loader
 
+from portal import outages
 from portal.pages.replies import is_htmx, toast
 from portal.refusals import Refusal
 
@@ -42,10 +44,14 @@ def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
 def server_error(request: HttpRequest) -> HttpResponse:
     """Renders without the request, since the database may be what failed."""
     message = "The portal met an error, and wrote it to its log. Try again, or tell an admin."
-    if request.path.startswith("/api/"):
-        return JsonResponse({"detail": message, "code": "server_error"}, status=500)
-    context = {"title": "Something went wrong", "message": message, "status": 500}
-    return HttpResponse(loader.render_to_string("error.html", context), status=500)
+    outage = outages.refusal(sys.exception())
+    told = outage or Refusal(message, "server_error", 500)
+    headers = {"Retry-After": outages.RETRY_AFTER} if outage else {}
+    if request.path.startswith("/api/") or request.headers.get("Accept") == "application/json":
+        return JsonResponse(told.as_json(), status=told.status, headers=headers)
+    context = {"title": "Something went wrong", "message": told.message, "status": told.status}
+    page = loader.render_to_string("error.html", context)
+    return HttpResponse(page, status=told.status, headers=headers)
 
 
 class RefusalMiddleware:

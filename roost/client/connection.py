@@ -25,7 +25,9 @@ T = TypeVar("T")
 CONNECT_SECONDS = 10.0
 ANSWER_SECONDS = 300.0
 _PAGE_ROWS = 10_000
+_JSON = {"Content-Type": "application/json"}
 _GATEWAY_FAULTS = {502, 503, 504}
+_OUTAGES = {"disk_full": "The portal's disk is full."}
 
 
 class _Refusal(msgspec.Struct):
@@ -49,6 +51,11 @@ class Connection:
     def get(self, route: str, shape: type[T], seconds: float = ANSWER_SECONDS, **query: Any) -> T:
         return self._ask("GET", route, shape, seconds, params=query)
 
+    def query(self, route: str, message: object, shape: type[T], seconds: float) -> T:
+        """A POST that only reads."""
+        options = {"data": msgspec.json.encode(message), "headers": _JSON}
+        return self._ask("POST", route, shape, seconds, **options)
+
     def post(self, route: str, message: object, shape: type[T], key: str = "") -> T:
         return self.send("POST", route, message, shape, key)
 
@@ -61,7 +68,7 @@ class Connection:
         except UnicodeEncodeError as error:
             told = error.object[max(0, error.start - 20) : error.end + 20]
             raise RoostError(f"The text {told!a} is not valid Unicode.", "invalid") from None
-        headers = {"Content-Type": "application/json"}
+        headers = dict(_JSON)
         if key:
             headers["Idempotency-Key"] = quote(key, errors="backslashreplace")
         return self._ask(method, route, shape, ANSWER_SECONDS, data=body, headers=headers)
@@ -115,7 +122,8 @@ class Connection:
             refusal = msgspec.json.decode(response.content, type=_Refusal)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise self._strange(response) from None
-        kind = Unreachable if response.status_code in _GATEWAY_FAULTS else RoostError
+        passing = response.status_code in _GATEWAY_FAULTS or refusal.code == "disk_full"
+        kind = Unreachable if passing else RoostError
         raise kind(refusal.detail, refusal.code, response.status_code, refusal.findings)
 
     def _strange(self, response: requests.Response) -> RoostError:
@@ -171,7 +179,8 @@ def transferring() -> Iterator[None]:
     try:
         yield
     except TransferError as error:
-        kind = Unreachable if error.code == "unreachable" else RoostError
+        passing = error.code == "unreachable" or error.status in _GATEWAY_FAULTS
+        kind = Unreachable if passing else RoostError
         raise kind(str(error), error.code or "refused", error.status) from error
 
 
@@ -183,12 +192,13 @@ def persist(
     while True:
         try:
             return attempt()
-        except Unreachable:
+        except Unreachable as error:
             left = deadline - time.monotonic()
             if left <= 0:
                 raise
+            why = _OUTAGES.get(error.code, "The portal does not answer.")
         if notice:
-            notice("The portal does not answer. Trying again.")
+            notice(f"{why} Trying again.")
             notice = None
         time.sleep(min(delay, left))
         delay = min(2 * delay, 2.0)
