@@ -62,6 +62,14 @@ class Live:
     def options(self) -> Options:
         return self.step.options.of(self.proc, self.past.own)
 
+    def has_run_since(self, moment: float) -> None:
+        """Only its machine knows how long it ran while the portal was down."""
+        if self.started is None or moment >= self.started:
+            return
+        if self.stretch_started == self.started and self.options.checkpoint_code is None:
+            self.stretch_started = moment
+        self.started, self.hold.since = moment, min(self.hold.since, moment)
+
     def ad(self, *layers: protocol.AdText) -> protocol.AdText:
         starts, since = str(self.number), str(int(self.claimed_wall))
         running = {

@@ -45,8 +45,7 @@ class Dispatcher:
             Machine.objects.filter(connected=True).update(connected=False)
             state.roster.read_machines(clock)
             state.restore_attempts()
-            for agent in state.roster.agents.values():
-                agent.heard += max(0, _RECONNECT_SECONDS - lease_seconds)
+            self._grant_fresh_leases()
             self._machines_read = state.pool.machines_read
 
     @property
@@ -59,6 +58,7 @@ class Dispatcher:
         state = self.state
         state.begin(clock)
         ticks, sweeps = clock.now >= self._tick_at, clock.now >= self._sweep_at
+        self._forgive(clock.now - self._tick_at)
         with write():
             endings = Endings(state, self._blame)
             self._follow([event for event in events if isinstance(event, Change)], sweeps, endings)
@@ -151,6 +151,18 @@ class Dispatcher:
             for agent in roster.read_machines(self.state.clock)[0]:
                 self.state.send(agent, agent.orders)
         return roster.agents.get(machine)
+
+    def _grant_fresh_leases(self) -> None:
+        for agent in self.state.roster.agents.values():
+            agent.heard = self.state.clock.now + max(0, _RECONNECT_SECONDS - self.lease_seconds)
+
+    def _forgive(self, late: float) -> None:
+        """While it was frozen, or waited for the database, no machine could be heard."""
+        if late > self.lease_seconds:
+            self._grant_fresh_leases()
+        elif late > self.heartbeat_seconds:
+            for agent in self.state.roster.agents.values():
+                agent.heard += late
 
     def _check_leases(self, endings: Endings) -> None:
         for agent in self.state.roster.agents.values():

@@ -122,6 +122,8 @@ class Inbound:
         if report.state != "staging" and live.started is None:
             ran = live.usage.run_seconds if live.usage else 0
             live.started = live.stretch_started = self.state.clock.now - ran
+        elif report.usage:
+            live.has_run_since(self.state.clock.now - report.usage.run_seconds)
         self.endings.progress(live, report)
         self.state.changed_batches.add(live.batch.id)
 
