@@ -1,5 +1,6 @@
 """Reads ROOST_* variables, and refuses a bad value by its name. An empty one counts as unset."""
 
+import ipaddress
 import logging
 import math
 import os
@@ -13,6 +14,14 @@ import environ
 from portal.refusals import Refusal
 
 T = TypeVar("T")
+# Without them, a server that has vanished holds a thread for a quarter of an hour, or for good.
+_NOTICING_A_DEAD_LINK = {
+    "connect_timeout": 10,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 5,
+    "tcp_user_timeout": 15_000,
+}
 
 
 def read(name: str, default: T, parse: Callable[[str], T], expected: str) -> T:
@@ -40,7 +49,22 @@ def origin(text: str) -> str:
 def postgresql(text: str) -> dict[str, Any]:
     if urlsplit(text).scheme not in ("postgres", "postgresql"):
         raise ValueError(text)
-    return {**environ.Env.db_url_config(text), "CONN_HEALTH_CHECKS": True}
+    given = environ.Env.db_url_config(text)
+    options = {**_NOTICING_A_DEAD_LINK, "options": "", **given.get("OPTIONS", {})}
+    return {**given, "OPTIONS": options, "CONN_HEALTH_CHECKS": True}
+
+
+def redis_server(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("redis", "rediss") or not parts.hostname or parts.port == 0:
+        raise ValueError(text)
+    if not os.environ.get("ROOST_DATABASE_URL"):
+        raise Refusal("ROOST_REDIS_URL is for a production portal: set ROOST_DATABASE_URL too.")
+    return text
+
+
+def networks(text: str) -> list[str]:
+    return [str(ipaddress.ip_network(each)) for each in text.replace(",", " ").split()]
 
 
 def mail_server(text: str) -> dict[str, Any]:

@@ -2,9 +2,14 @@
 
 import logging
 import threading
+import time
+from contextlib import AbstractContextManager, nullcontext
 
-from django.db import connection
+from django.conf import settings
+from django.db import InterfaceError, OperationalError, connection
 from django.utils.module_loading import import_string
+
+from portal.data_folder import DataFolder
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +24,12 @@ CHORES: dict[str, float] = {
     "portal.audit.trail.prune": 900,
     "portal.jobs.mirror.mirror_due": 3,
     "portal.overview.sampling.sample": 30,
+    "portal.housekeeping.leave_a_mark": 30,
 }
 _PAUSE_AFTER_A_FAULT = 30
+_PAUSE_FOR_THE_DATABASE = 5
+_MARK = "housekeeping_ran"  # a value in the data folder
+_ALWAYS = nullcontext(True)
 stopping = threading.Event()  # a long chore looks at it between pieces of work
 
 
@@ -37,11 +46,32 @@ def stop() -> None:
 
 def _repeat(name: str, seconds: float) -> None:
     while not stopping.wait(seconds):
-        try:
-            connection.close_if_unusable_or_obsolete()
-            import_string(name)()
-        except Exception:
-            if not stopping.is_set():
-                log.exception("The chore %s failed, and will run again.", name)
-                stopping.wait(_PAUSE_AFTER_A_FAULT)
+        stopping.wait(run(name))
     connection.close()
+
+
+def run(name: str, turn: AbstractContextManager[bool] = _ALWAYS) -> float:
+    """Once, if `turn` grants it. Returns the seconds for which it should then rest."""
+    try:
+        connection.close_if_unusable_or_obsolete()
+        with turn as granted:
+            if granted:
+                import_string(name)()
+    except (OperationalError, InterfaceError) as error:
+        log.warning("The chore %s waits for the database: %s", name, " ".join(str(error).split()))
+        return _PAUSE_FOR_THE_DATABASE
+    except Exception:
+        if not stopping.is_set():
+            log.exception("The chore %s failed, and will run again.", name)
+        return _PAUSE_AFTER_A_FAULT
+    return 0
+
+
+def leave_a_mark() -> None:
+    DataFolder(settings.ROOST_DATA).store(_MARK, str(int(time.time())))
+
+
+def silent_seconds() -> float | None:
+    """None if it has never run."""
+    mark = DataFolder(settings.ROOST_DATA).recall(_MARK)
+    return max(0, time.time() - int(mark)) if mark.isdecimal() else None

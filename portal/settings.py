@@ -118,7 +118,20 @@ _database = read(
 )
 DATABASES = {"default": {**_database, "CONN_MAX_AGE": None}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-CHANNEL_LAYERS = {"default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}}
+
+# With it, this process is one of several: see portal/production.
+ROOST_REDIS_URL: str = read("ROOST_REDIS_URL", "", environment.redis_server, "like redis://HOST/0")
+ROOST_PROXIES: list[str] = read(
+    "ROOST_PROXIES", ["127.0.0.1", "::1"], environment.networks, "like 10.0.0.5, 10.1.0.0/24"
+)
+_redis = {"address": ROOST_REDIS_URL, "socket_timeout": 10, "socket_connect_timeout": 5}
+# The layer built on lists drops what overflows, and forgets a group's members after a day.
+_layer = {
+    "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+    # Redis's channels ignore the number of its database.
+    "CONFIG": {"hosts": [_redis], "prefix": f"roost-{_public_url}"},
+}
+CHANNEL_LAYERS = {"default": _layer} if ROOST_REDIS_URL else {}
 
 AUTH_USER_MODEL = "accounts.User"
 AUTH_PASSWORD_VALIDATORS = [
@@ -136,6 +149,12 @@ LOGOUT_REDIRECT_URL = LOGIN_URL
 SESSION_COOKIE_NAME = "roost_session"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = ROOST_URL.startswith("https://")
 CSRF_TRUSTED_ORIGINS = [_public_url] if _public_url else []
+SECURE_HSTS_SECONDS = 180 * 86400 if _public_url.startswith("https://") else 0
+SILENCED_SYSTEM_CHECKS = [
+    "security.W005",  # whether subdomains speak HTTPS is not the portal's to promise
+    "security.W008",  # nginx redirects plain HTTP, and so does `roost up`
+    "security.W021",  # browsers' preload lists take only whole domains
+]
 DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
 
 REST_FRAMEWORK = {
@@ -208,5 +227,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "WARNING"},
         # A refused request is an answer, not an incident.
         "django.request": {"level": "ERROR"},
+        # It logs a traceback each second while Redis is away. The relay says so once.
+        "channels_redis": {"level": "CRITICAL"},
     },
 }

@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -8,8 +9,10 @@ from portal.jobs import invariants
 from tests import programs
 from tests.e2e import browsers
 from tests.e2e.harness import Pool
+from tests.e2e.stack import Stack
 
 _DATABASE_FIXTURES = {"db", "transactional_db"}
+_ON_STACK = bool(os.environ.get("ROOST_TEST_STACK"))
 
 
 def pytest_configure(config):
@@ -83,17 +86,33 @@ def pool_template():
         yield template
 
 
+@pytest.fixture(scope="session")
+def stack_template():
+    with Stack() as template:
+        template.prepare()
+        yield template
+
+
+def _new_pool(request):
+    """ROOST_TEST_STACK puts the production stack in the place of `roost up`."""
+    if not _ON_STACK:
+        return Pool(request.getfixturevalue("pool_template"))
+    return Stack(request.getfixturevalue("stack_template"))
+
+
 @pytest.fixture
 def bare_pool():
     """No data folder yet, as before a first start."""
+    if _ON_STACK:
+        pytest.skip('tests "roost up"')
     with Pool() as pool:
         yield pool
 
 
 @pytest.fixture
-def unstarted_pool(pool_template):
+def unstarted_pool(request):
     """For a test that calls `start_portal` with options of its own."""
-    with Pool(pool_template) as pool:
+    with _new_pool(request) as pool:
         yield pool
 
 
@@ -105,9 +124,9 @@ def pool(unstarted_pool):
 
 
 @pytest.fixture(scope="module")
-def shared_pool(pool_template):
+def shared_pool(request):
     """As `pool`, but one for all the tests of a file."""
-    with Pool(pool_template) as pool:
+    with _new_pool(request) as pool:
         pool.start_portal()
         yield pool
 

@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import time
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -20,7 +21,7 @@ from portal.tls import authority
 from roost import __version__, protocol
 from roost.addresses import pin_of
 
-from . import service
+from . import questions, service
 from .events import CLOSE_TRY_AGAIN, Close, Connected, Received
 from .returns import machine_holder
 from .sessions import Session
@@ -180,7 +181,7 @@ class _Socket:
             await self._close(Close(protocol.CLOSE_BAD_MESSAGE, str(error)))
             return
         except Refusal as refusal:
-            await in_thread(refused_joins.record, machine.name, _address(self.scope), refusal)
+            await self._record(machine, _address(self.scope), refusal)
             code = _FINAL_CLOSES.get(refusal.code, CLOSE_TRY_AGAIN)
             await self._close(Close(code, refusal.message))
             return
@@ -191,15 +192,22 @@ class _Socket:
             reading.cancel()
             self.service.sessions.end(session, Close(CLOSE_TRY_AGAIN, ""))
 
+    async def _record(self, machine: Machine, address: str, refusal: Refusal) -> None:
+        if refusal.code != "unavailable":
+            with suppress(Refusal):
+                await self.service.write(
+                    partial(refused_joins.record, machine.name, address, refusal)
+                )
+
     async def _admit(self, machine: Machine, hello: protocol.Hello) -> Session:
         """A copy is refused before the dispatcher hears of it, so the other loses no job."""
         sessions = self.service.sessions
         if hello.lineage:
             await self._refuse_a_copy(machine, hello.lineage)
         if machine.departed:
-            await in_thread(actions.come_back, machine)
+            await self.service.write(partial(actions.come_back, machine))
         self._whereabouts = whereabouts.for_agents()
-        await in_thread(_note_arrival, machine.pk, hello, self._whereabouts)
+        await self.service.write(partial(_note_arrival, machine.pk, hello, self._whereabouts))
         session = sessions.begin(machine.pk, _credential(self.scope))
         session.answers_roll_calls = hello.lineage is not None
         self.service.post(Connected(machine.pk, session.id, hello))
@@ -212,7 +220,7 @@ class _Socket:
         if earlier and clones.is_original(lineage, earlier):
             await self._prove_alive()
             refusal = clones.refusal(machine.name, copy=earlier, keeper=lineage)
-            await in_thread(refused_joins.record, machine.name, "", refusal)
+            await self._record(machine, "", refusal)
             if present:
                 sessions.end(present, Close(protocol.CLOSE_REPLACED, refusal.message))
         elif (earlier and clones.has_forked(lineage, earlier)) or (
@@ -263,6 +271,8 @@ class _Socket:
                     self._unapplied_bytes = 0
         except _BadMessage as error:
             close = Close(protocol.CLOSE_BAD_MESSAGE, str(error))
+        except Refusal as refusal:
+            close = Close(CLOSE_TRY_AGAIN, refusal.message)
         finally:
             self.service.sessions.end(session, close)
 
@@ -278,7 +288,8 @@ class _Socket:
         if (now := whereabouts.for_agents()) != self._whereabouts:
             self._whereabouts = now
             session.outgoing.put_nowait(now)
-            await in_thread(actions.note, session.machine, told_pin=pin_of(now.authority))
+            told_pin = pin_of(now.authority)
+            await self.service.write(partial(actions.note, session.machine, told_pin=told_pin))
 
     async def _send(self, message: protocol.FromPortal) -> None:
         await self.send({"type": "websocket.send", "text": msgspec.json.encode(message).decode()})
@@ -306,20 +317,21 @@ async def _holder(scope: Scope) -> str | None:
 
 
 async def _may_read(holder: str, sha256s: list[str]) -> bool:
-    def claimed(state: State) -> bool:
-        agent = state.roster.agents.get(int(holder.partition(":")[2]))
-        unproven = set(sha256s)
-        for live in reversed(agent.lives.values()) if agent else ():
-            unproven.difference_update(file.sha256 for file in live.inputs)
-            if not unproven:
-                break
-        return not unproven
-
     if sha256s == [_SELF_TEST]:
         return True
-    if service.running is None:
-        raise Refusal("The portal is stopping.", code="unavailable", status=503)
-    return await asyncio.wrap_future(service.running.ask(claimed))
+    machine = int(holder.partition(":")[2])
+    return await questions.ask_from_loop(partial(_claimed, machine=machine, sha256s=sha256s))
+
+
+@questions.answerable
+def _claimed(state: State, machine: int, sha256s: list[str]) -> bool:
+    agent = state.roster.agents.get(machine)
+    unproven = set(sha256s)
+    for live in reversed(agent.lives.values()) if agent else ():
+        unproven.difference_update(file.sha256 for file in live.inputs)
+        if not unproven:
+            break
+    return not unproven
 
 
 _blobs = transfer.routes(protocol.BLOBS_PATH, _holder, _may_read)

@@ -1,14 +1,20 @@
 """What pages and the API ask the dispatcher, so that the answer comes from the code that places."""
 
+import asyncio
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import takewhile
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import connection
 
 from portal.jobs import sql
 from portal.matchmaking.explain import STARTING, Explainer
 from portal.matchmaking.why import Why
+from portal.refusals import Refusal
 from roost.reasons import Reason
 
 from . import service
@@ -16,22 +22,61 @@ from .state import State
 from .steps import NO_PAST, pasts
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 ANSWER_SECONDS = 10
 _MAX_WORK_SECONDS = 1
 _JOBS_PER_QUESTION = 2000  # so that claims get in between
 _UNANSWERED = Why(Reason.STARTING, "The portal has not looked at it yet.")
+KNOWN: dict[str, Callable[..., Any]] = {}
+_threads = ThreadPoolExecutor(max_workers=4, thread_name_prefix="question")
+
+
+def answerable(function: F) -> F:
+    """Lets another process ask it. Its arguments and its answer travel by their type hints."""
+    KNOWN[f"{function.__module__}.{function.__name__}"] = function
+    return function
+
+
+def parts_of(question: Callable[[State], Any]) -> tuple[str, dict[str, Any]]:
+    """Its name in KNOWN, and its arguments."""
+    bound = partial(question)
+    name = f"{bound.func.__module__}.{bound.func.__name__}"
+    assert name in KNOWN, f"{name} is not marked as answerable."
+    assert not bound.args, "A question takes its arguments by name."
+    return name, bound.keywords
 
 
 def ask(question: Callable[[State], T]) -> T | None:
-    """None if no dispatcher answers in this process."""
+    """An `answerable` function, or a partial of one. None if no dispatcher answers."""
+    name, arguments = parts_of(question)
+    if settings.ROOST_REDIS_URL:
+        from portal.production import asking
+
+        found: T | None = asking.ask(name, arguments)
+        return found
     if service.running is None:
         return None
     answer = service.running.ask(question)
     try:
         return answer.result(ANSWER_SECONDS)
-    except TimeoutError:
+    except (TimeoutError, Refusal):
         answer.cancel()
         return None
+
+
+async def ask_from_loop(question: Callable[[State], T]) -> T:
+    """Raises Refusal if no dispatcher answers."""
+
+    def on_a_thread() -> T | None:
+        connection.close_if_unusable_or_obsolete()
+        return ask(question)
+
+    if service.running:
+        return await asyncio.wrap_future(service.running.ask(question))
+    found = await asyncio.get_running_loop().run_in_executor(_threads, on_a_thread)
+    if found is None:
+        raise service.unavailable()
+    return found
 
 
 def for_a_while(items: Iterable[T]) -> Iterator[T]:
@@ -50,10 +95,11 @@ def why_jobs(batch_id: int, procs: Sequence[int]) -> dict[int, Why]:
 
 def why_batches(batch_ids: Collection[int]) -> dict[int, Why]:
     """Of batches with idle jobs: the reason of most of them."""
-    answers = ask(lambda state: explain_batches(state, batch_ids)) if batch_ids else None
+    answers = ask(partial(explain_batches, batch_ids=batch_ids)) if batch_ids else None
     return dict.fromkeys(batch_ids, _UNANSWERED) | (answers or {})
 
 
+@answerable
 def explain_jobs(state: State, batch_id: int, procs: Sequence[int]) -> dict[int, Why]:
     batch = state.backlog.batches.get(batch_id)
     if batch is None:
@@ -65,6 +111,7 @@ def explain_jobs(state: State, batch_id: int, procs: Sequence[int]) -> dict[int,
     }
 
 
+@answerable
 def explain_batches(state: State, batch_ids: Collection[int]) -> dict[int, Why]:
     explainer, answers = Explainer(state.pool, state.clock), {}
     for batch in filter(None, map(state.backlog.batches.get, for_a_while(batch_ids))):

@@ -11,10 +11,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
-from django.db import connection
+from django.db import InterfaceError, OperationalError, connection
 
 from portal.jobs import notify
 from portal.matchmaking.pool import Clock
+from portal.refusals import Refusal
 
 from . import counters
 from .dispatcher import Dispatcher
@@ -38,9 +39,14 @@ def _clock() -> Clock:
     return Clock(time.monotonic(), time.time())
 
 
+def unavailable() -> Refusal:
+    return Refusal("The portal's dispatcher is away. Try again.", code="unavailable", status=503)
+
+
 class Service:
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: asyncio.AbstractEventLoop, prepare: Callable[[], None]) -> None:
+        """`prepare` runs on the dispatcher's thread, before each start from the database."""
+        self._loop, self._prepare = loop, prepare
         self._inbox: queue.SimpleQueue[Event | _Question | None] = queue.SimpleQueue()
         self.sessions = Sessions(self.post)
         self._stopping = threading.Event()
@@ -55,8 +61,20 @@ class Service:
     def ask(self, function: Callable[[State], T]) -> Future[T]:
         """It runs between cycles, after everything that was posted before it."""
         question = _Question(function, Future())
-        self._inbox.put(question)
+        if self._stopping.is_set():
+            question.answer.set_exception(unavailable())
+        else:
+            self._inbox.put(question)
         return question.answer
+
+    async def write(self, action: Callable[[], None]) -> None:
+        """On the dispatcher's connection, so that one that was deposed changes nothing."""
+        try:
+            await asyncio.wrap_future(self.ask(lambda _: action()))
+        except (OperationalError, InterfaceError):
+            raise unavailable() from None
+        if self._stopping.is_set():
+            raise unavailable()
 
     async def stop(self) -> None:
         self._unsubscribe()
@@ -64,18 +82,26 @@ class Service:
         self._stopping.set()
         self._inbox.put(None)
         await asyncio.to_thread(self._thread.join)
+        while not self._inbox.empty():
+            left = self._inbox.get()
+            if isinstance(left, _Question) and left.answer.set_running_or_notify_cancel():
+                left.answer.set_exception(unavailable())
 
     def _on_change(self, change: notify.Change) -> None:
-        if change.kind in ("batch_order", "pool_order"):
+        if change.kind in notify.ORDERS:
             self.post(change)
 
     def _run(self) -> None:
         while not self._stopping.is_set():
             try:
                 self._serve()
-            except Exception:
+            except Exception as error:
                 # Nothing of the cycle was acknowledged, so agents send it again.
-                log.exception("The dispatcher starts again from the database.")
+                if isinstance(error, OperationalError | InterfaceError):
+                    cause = " ".join(str(error).split())
+                    log.warning("The dispatcher starts again from the database: %s", cause)
+                else:
+                    log.exception("The dispatcher starts again from the database.")
                 self._failures += 1
                 connection.close()
                 self._stopping.wait(min(_MAX_PAUSE_SECONDS, 0.1 * 2 ** min(self._failures, 10)))
@@ -84,6 +110,7 @@ class Service:
         connection.close()
 
     def _serve(self) -> None:
+        self._prepare()
         dispatcher = Dispatcher(_clock(), settings.ROOST_LEASE_SECONDS)
         while True:
             taken = self._take(dispatcher.wake_at)
@@ -130,9 +157,10 @@ def _answer(question: _Question, state: State) -> None:
 running: Service | None = None
 
 
-async def start() -> None:
+async def start(prepare: Callable[[], None] = lambda: None) -> Service:
     global running
-    running = Service(asyncio.get_running_loop())
+    running = Service(asyncio.get_running_loop(), prepare)
+    return running
 
 
 async def stop() -> None:

@@ -1,26 +1,17 @@
-"""uvicorn, set up for the portal."""
+"""The server of `roost up`, with its HTTPS and its local agent."""
 
 import asyncio
-import gc
-import signal
 import socket
 import ssl
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Protocol
 
-import uvicorn
-from django.urls import get_resolver
-
 from portal.asgi import application
+from portal.db import in_thread
 from portal.embedded import timers
 from portal.embedded.local_agent import LocalAgent
+from portal.pool import departures
+from portal.server import Server
 from portal.tls.listener import SecureListener
-from roost import protocol
-
-GRACE_SECONDS = 2.0  # for requests under way at a stop
-OPEN_FILES = 65_536  # a machine keeps two connections, and the usual limit is 1,024
 
 
 class Certificate(Protocol):
@@ -29,37 +20,18 @@ class Certificate(Protocol):
     def refresh(self) -> None: ...
 
 
-class PortalServer(uvicorn.Server):
+class PortalServer(Server):
     def __init__(
         self, agent: LocalAgent | None, secure: tuple[socket.socket, Certificate] | None
     ) -> None:
         """`secure` is the listener for HTTPS. Those given to `run` serve plain HTTP."""
-        super().__init__(
-            uvicorn.Config(
-                application,
-                http="httptools",
-                ws="websockets-sansio",
-                lifespan="on",
-                log_config=None,
-                access_log=False,
-                server_header=False,
-                backlog=4096,
-                timeout_keep_alive=120,
-                timeout_graceful_shutdown=10,
-                ws_max_size=protocol.MAX_MESSAGE_BYTES,
-                ws_per_message_deflate=False,
-                ws_ping_timeout=60,
-            )
-        )
+        super().__init__(application, lifespan="on")
         self._agent, self._secure = agent, secure
         self._tasks: list[asyncio.Task[None]] = []
-        _allow_more_files()
-        get_resolver().url_patterns  # noqa: B018 - imports the views before the first request
-        gc.freeze()  # what is loaded by now stays, so no collection need look at it
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        duties = [timers.dismiss_lent_machines()]
+        duties = [departures.dismiss_lent_machines(in_thread)]
         if self._secure:
             listener, certificate = self._secure
             serving = SecureListener(listener, lambda: certificate.context, self._protocol).serve()
@@ -82,10 +54,6 @@ class PortalServer(uvicorn.Server):
         if self._secure:
             self._secure[0].close()
             self._hang_up_idle()
-        # A poll or a download would hold the stop up. Agents and clients ask again.
-        self._hang_up(protocol.POLL_PATH)
-        asyncio.get_running_loop().call_later(GRACE_SECONDS, self._hang_up, "/")
-        self.force_exit = False  # it would skip the dispatcher's stop
         await super().shutdown(sockets)
 
     def _hang_up_idle(self) -> None:
@@ -94,24 +62,3 @@ class PortalServer(uvicorn.Server):
         for connection in list(self.server_state.connections):
             if getattr(getattr(connection, "cycle", None), "response_complete", False):
                 connection.transport.abort()
-
-    def _hang_up(self, path_prefix: str) -> None:
-        connection: Any
-        for connection in list(self.server_state.connections):
-            if (getattr(connection, "scope", None) or {}).get("path", "/").startswith(path_prefix):
-                connection.transport.abort()
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """Unlike uvicorn's, it does not die of the signal afterwards: a stop exits 0."""
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self.handle_exit)
-        yield
-
-
-def _allow_more_files() -> None:
-    if sys.platform == "linux":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))

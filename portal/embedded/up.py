@@ -27,6 +27,11 @@ _PLAIN_HTTP = (
 
 def run(data: Path | None, door: Door, *, with_agent: bool) -> None:
     """Returns once a signal has stopped the portal. Raises Refusal if it cannot start."""
+    if os.environ.get("ROOST_REDIS_URL", "").strip():
+        raise Refusal(
+            'ROOST_REDIS_URL is set, so this is a production portal, which "roost serve" runs. '
+            "For a portal in one process, unset it."
+        )
     if data is not None:
         os.environ["ROOST_DATA"] = str(data)
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"

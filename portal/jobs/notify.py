@@ -1,12 +1,17 @@
-"""Tells the rest of the process what has changed, once it is committed.
+"""Tells the rest of the portal what has changed, once it is committed.
 
-These are hints: listeners read the database, and the dispatcher also sweeps it.
+These are hints: listeners read the database, and the dispatcher also sweeps it. Between
+processes, orders travel by PostgreSQL's NOTIFY, so that no job waits for Redis.
 """
 
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
+import msgspec
+from django.conf import settings
 from django.db import transaction
+
+from . import sql
 
 Kind = Literal[
     "batch",  # counters, jobs or attempts; by batch id
@@ -23,7 +28,11 @@ class Change(NamedTuple):
 
 
 Listener = Callable[[Change], None]
+ORDERS = ("batch_order", "pool_order")
+CHANNEL = "roost_orders"
+_IDS_PER_NOTICE = 500  # one holds under 8,000 bytes
 _listeners: list[Listener] = []
+_relays: list[Listener] = []
 
 
 def subscribe(listener: Listener) -> Callable[[], None]:
@@ -34,12 +43,32 @@ def subscribe(listener: Listener) -> Callable[[], None]:
 
 def publish(kind: Kind, ids: Iterable[int] = ()) -> None:
     change = Change(kind, frozenset(ids))
+    if kind in ORDERS and settings.ROOST_REDIS_URL:
+        for some in list(sql.chunks(list(change.ids), _IDS_PER_NOTICE)) or [[]]:
+            notice = msgspec.json.encode((kind, some)).decode()
+            sql.run("SELECT pg_notify(%s, %s)", [CHANNEL, notice])
 
-    def deliver() -> None:
-        for listener in tuple(_listeners):
-            listener(change)
+    def committed() -> None:
+        deliver(change)
+        for relay in () if kind in ORDERS else _relays:
+            relay(change)
 
-    transaction.on_commit(deliver)
+    transaction.on_commit(committed)
+
+
+def deliver(change: Change) -> None:
+    """To this process alone."""
+    for listener in tuple(_listeners):
+        listener(change)
+
+
+def forward_to(relay: Listener) -> None:
+    """It carries this process's changes, other than orders, to the other processes."""
+    _relays.append(relay)
+
+
+def from_notice(payload: str) -> Change:
+    return msgspec.json.decode(payload, type=Change)
 
 
 def batch_changed(batch: int) -> None:

@@ -14,6 +14,7 @@ from .models import Sample, Tally
 KEPT_HOURS = 90 * 24
 
 
+@questions.answerable
 def cores_of(state: State) -> tuple[int, int]:
     """Of connected machines: all, and those that jobs hold."""
     agents = (agent for agent in state.roster.agents.values() if agent.absence != "offline")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 from django.utils import timezone
@@ -9,6 +10,7 @@ from django.utils import timezone
 from portal.accounts.models import User
 from portal.dispatch import questions
 from portal.dispatch.roster import Roster
+from portal.dispatch.state import State
 from portal.jobs import ads
 from portal.matchmaking.explain import Explainer
 from portal.matchmaking.pool import Clock, Pool
@@ -29,17 +31,22 @@ class Fit(NamedTuple):
 
 
 def fit(owner: User, samples: Sequence[Sample]) -> Fit:
-    answer = questions.ask(lambda state: _fit(state.roster, state.clock, owner, samples))
+    answer = questions.ask(partial(_fit_today, owner=owner.pk, samples=samples))
     if answer is None:
         roster, clock = Roster(Pool()), Clock(time.monotonic(), time.time())
         roster.read_machines(clock)
         roster.read_limits()
-        answer = _fit(roster, clock, owner, samples)
+        answer = _fit(roster, clock, owner.pk, samples)
     return answer
 
 
-def _fit(roster: Roster, clock: Clock, owner: User, samples: Sequence[Sample]) -> Fit:
-    pool, account = roster.pool, roster.user(owner.pk, clock)
+@questions.answerable
+def _fit_today(state: State, owner: int, samples: Sequence[Sample]) -> Fit:
+    return _fit(state.roster, state.clock, owner, samples)
+
+
+def _fit(roster: Roster, clock: Clock, owner: int, samples: Sequence[Sample]) -> Fit:
+    pool, account = roster.pool, roster.user(owner, clock)
     identity = ads.identity(account.name, [each.name for each in account.groups], timezone.now())
     explainer = Explainer(pool, clock)
     fewest = total = sum(bool(machine.slots) for machine in pool.machines.values())
@@ -60,9 +67,9 @@ def _fit(roster: Roster, clock: Clock, owner: User, samples: Sequence[Sample]) -
 
 
 def _rights(
-    roster: Roster, clock: Clock, owner: User, terms: Terms, sample: Sample
+    roster: Roster, clock: Clock, owner: int, terms: Terms, sample: Sample
 ) -> Iterator[Finding]:
-    account = roster.user(owner.pk, clock)
+    account = roster.user(owner, clock)
     if terms.shape.local and not account.may_run_local_jobs:
         message = (
             "Local and scheduler jobs run on a machine that an admin names, and you are not"

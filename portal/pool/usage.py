@@ -29,6 +29,7 @@ class _Counts(NamedTuple):
     otherwise: _Use = _Use()
 
 
+@questions.answerable
 def _count(state: State) -> _Counts:
     """Runs on the dispatcher's thread."""
     waiting: Counter[Account | str] = Counter()

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import roost
+from roost import follower
 from roost.client import RoostError
 
 from . import (
@@ -15,6 +16,7 @@ from . import (
     acting,
     answers,
     failures,
+    following,
     looking,
     machines,
     notices,
@@ -26,7 +28,7 @@ from . import (
     submitting,
     templates,
 )
-from .portal_commands import manage, up
+from .portal_commands import manage, serve, up
 
 REFUSED = 2
 INTERRUPTED = 130
@@ -34,7 +36,10 @@ READER_GONE = 141
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Submit": [submitting.submit, submitting.check],
-    "Watch": [looking.q, looking.why, looking.status, results.wait, results.tail, results.fetch],
+    "Watch": [
+        *(looking.q, looking.why, looking.status),
+        *(results.wait, results.tail, results.fetch, following.follow),
+    ],
     "Results": [
         *(answers.table, answers.plot, answers.stats),
         *(answers.files, answers.gather, answers.grep),
@@ -51,7 +56,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Sharing": [overview.overview, sharing.share, sharing.group, sharing.limit],
     "Notices": [notices.notices, notices.webhook],
     "People": [people.user, people.invite, people.audit],
-    "Set up": [accounts.login, accounts.logout, accounts.tokens, up, manage],
+    "Set up": [accounts.login, accounts.logout, accounts.tokens, up, serve, manage],
 }
 
 
@@ -108,3 +113,4 @@ def _drop_output() -> None:
 @click.version_option(roost.__version__, message="roost %(version)s")
 def main() -> None:
     """Run batches of jobs on a pool of Windows and Linux machines."""
+    follower.resume()

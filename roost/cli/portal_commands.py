@@ -87,6 +87,28 @@ def up(
         sys.exit(2)
 
 
+@click.command()
+@click.argument("role", type=click.Choice(["web", "dispatcher", "worker", "beat"]))
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    envvar="ROOST_HOST",
+    help="Where nginx and the other processes reach it. [default: ROOST_HOST, or 127.0.0.1]",
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=8001, show_default=True)
+def serve(role: str, host: str, port: int) -> None:
+    """Run one process of a production portal."""
+    _require_portal()
+    from portal.production.serve import run
+    from portal.refusals import Refusal
+
+    try:
+        run(role, host, port)
+    except Refusal as refusal:
+        click.echo(refusal.message, err=True)
+        sys.exit(2)
+
+
 @click.command(
     context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False},
     add_help_option=False,

@@ -35,7 +35,7 @@ class Pool:
         self.root.chmod(0o755)
         self.data = self.root / "data"
         self.bin = Path(sysconfig.get_path("scripts"))
-        self.database = new_database(self.data, template and template.database)
+        self.database = self._new_database(template)
         self.portal = None
         self.agents = {}
         self.url = ""
@@ -59,6 +59,9 @@ class Pool:
         }
         if template:
             shutil.copytree(template.data, self.data)
+
+    def _new_database(self, template):
+        return new_database(self.data, template and template.database)
 
     def prepare(self):
         """Makes this pool a template, from which others start without migrating."""
@@ -211,10 +214,13 @@ class Pool:
             last.callback(self._print_logs)
             with ExitStack() as processes:
                 # Agents first, while there is a portal to take their last reports.
-                for process in sorted(self._processes, key=lambda each: each is not self.portal):
+                for process in sorted(self._processes, key=lambda each: not self._is_portal(each)):
                     processes.callback(process.clean_up)
                 self._check_alive()
             self._check_outcome()
+
+    def _is_portal(self, process):
+        return process is self.portal
 
     def _check_outcome(self):
         for process in [] if self.allow_tracebacks else self._processes:

@@ -1,0 +1,1 @@
+"""What a site installs for a production portal. See docs/production.md."""

@@ -1,0 +1,1 @@
+"""Runs the files of deploy/ on one machine, with no systemd and no installation."""

@@ -1,0 +1,1 @@
+"""The portal as several processes: web processes, dispatchers, and Celery for housekeeping."""
