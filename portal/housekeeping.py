@@ -24,7 +24,7 @@ CHORES: dict[str, float] = {
     "portal.audit.trail.prune": 900,
     "portal.jobs.mirror.mirror_due": 3,
     "portal.overview.sampling.sample": 30,
-    "portal.housekeeping.leave_a_mark": 30,
+    "portal.housekeeping.leave_a_mark": 10,
 }
 _PAUSE_AFTER_A_FAULT = 30
 _PAUSE_FOR_THE_DATABASE = 5

@@ -14,7 +14,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_lates
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from portal import housekeeping
 from portal.accounts.authentication import bearer_token, user_for_token
+from portal.dispatch import questions
+from portal.dispatch.state import State
 from portal.jobs import mirror
 from portal.jobs.models import Batch
 from portal.notices.models import Delivery
@@ -28,8 +31,19 @@ def _gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"roost_{name}", meaning, value)
 
 
+@questions.answerable
+def _dispatchers_counters(state: State) -> bytes:
+    return generate_latest(REGISTRY)
+
+
 class _Pool(Collector):
+    def __init__(self, is_dispatching: bool) -> None:
+        self._is_dispatching = is_dispatching
+
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield _gauge("dispatcher_up", "1 if a dispatcher answers.", self._is_dispatching)
+        if (silent := housekeeping.silent_seconds()) is not None:
+            yield _gauge("housekeeping_silent_seconds", "Under a minute while it runs.", silent)
         yield from self._jobs()
         yield from self._machines()
         stuck = Delivery.objects.exclude(error="").exclude(due=None).aggregate(n=Count("pk"))["n"]
@@ -84,5 +98,6 @@ def metrics(request: HttpRequest) -> HttpResponse:
     if not _may_scrape(request):
         message = "Send ROOST_METRICS_TOKEN, or an admin's token, as a bearer token.\n"
         return HttpResponse(message, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
-    text = generate_latest(REGISTRY) + generate_latest(_Pool())
+    counters = questions.ask(_dispatchers_counters)
+    text = (counters or b"") + generate_latest(_Pool(counters is not None))
     return HttpResponse(text, CONTENT_TYPE_PLAIN_0_0_4)

@@ -4,6 +4,7 @@ Only places change: folders move under one root, and ports to free ones on loopb
 """
 
 import getpass
+import json
 import os
 import pwd
 import re
@@ -89,6 +90,10 @@ class Layout:
             "ROOST_DATABASE_URL": self.database_url(self.ports["postgres"]),
             "ROOST_REDIS_URL": f"redis://:{self._password()}@127.0.0.1:{self.ports['redis']}/0",
         }
+
+    def authority(self) -> str:
+        """The certificate of the portal's own CA."""
+        return str(json.loads((self.data / "authority.json").read_text())["certificate"])
 
     def database_url(self, port: int) -> str:
         return f"postgresql://roost:{self._password()}@127.0.0.1:{port}/postgres"

@@ -12,6 +12,7 @@ from django.conf import settings
 from msgspec.structs import replace
 
 from portal import housekeeping
+from portal.data_folder import DataFolder
 from portal.refusals import Refusal
 from portal.storage import blobs
 from roost.layout import Layout, spelled_for_windows
@@ -23,12 +24,24 @@ from .models import Batch
 
 log = logging.getLogger(__name__)
 _MAX_NAME_BYTES = 80
+_PROBLEM = "mirror_problem"
 _DIRECTORY = os.O_RDONLY | getattr(os, "O_DIRECTORY", 0)
 _NO_LINK = getattr(os, "O_NOFOLLOW", 0)
 
 
 class _Health:
-    problem = ""  # of the last round, for admins
+    """In the data folder, since a worker mirrors and a web process tells the admins."""
+
+    @property
+    def problem(self) -> str:
+        """Of the last round."""
+        return DataFolder(settings.ROOST_DATA).recall(_PROBLEM) if settings.ROOST_MIRROR else ""
+
+    def note(self, problem: str) -> None:
+        if problem != self.problem:
+            DataFolder(settings.ROOST_DATA).store(_PROBLEM, problem)
+            if problem:
+                log.warning("%s", problem)
 
 
 health = _Health()
@@ -53,9 +66,7 @@ def mirror_due() -> None:
         due.filter(pk=batch.pk, revision=batch.revision, finished=batch.finished).update(
             unmirrored=False
         )
-    if problem and problem != health.problem:
-        log.warning("%s", problem)
-    health.problem = problem
+    health.note(problem.strip())
 
 
 def _copy(batch: Batch) -> None:

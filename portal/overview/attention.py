@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from django.conf import settings
 from django.db.models import Count, Sum
 
+from portal import housekeeping
 from portal.dispatch.questions import why_batches
 from portal.installers import upgrades
 from portal.jobs import mirror
@@ -19,12 +21,13 @@ from roost.reasons import Reason
 
 LOW_DISK_SHARE, LOW_DISK_BYTES = 0.05, 2 * 2**30
 _MAX_BATCHES = 200
+_HOUSEKEEPING_LATE_SECONDS = 300
 _STUCK = (Reason.NEVER_FITS, Reason.NOT_TRUSTED, Reason.NO_MACHINES, Reason.OFFLINE)
 
 
 def concerns(free_bytes: int, disk_bytes: int) -> list[Concern]:
     """The gravest first."""
-    found = []
+    found = list(_processes()) if settings.ROOST_REDIS_URL else []
     if free_bytes < max(LOW_DISK_BYTES, LOW_DISK_SHARE * disk_bytes):
         found.append(Concern(f"Central storage has only {size(free_bytes)} free.", "#storage"))
     return [*found, *_machines(), *_jobs(), *_services()]
@@ -74,6 +77,18 @@ def _jobs() -> Iterator[Concern]:
     if held["jobs"]:
         where = counted(held["batches"], "batch,batches")
         yield Concern(f"Held: {counted(held['jobs'], 'job')} in {where}.", "/queue/?state=held")
+
+
+def _processes() -> Iterator[Concern]:
+    """Of a production portal, where one can fail without the others."""
+    from portal.production import asking
+
+    if not asking.active_address():
+        yield Concern("No dispatcher is active, so no job starts. Start roost-dispatcher.", "")
+    silent = housekeeping.silent_seconds()
+    if silent is None or silent > _HOUSEKEEPING_LATE_SECONDS:
+        message = "Housekeeping is not running. Check Redis, roost-worker and roost-beat."
+        yield Concern(message, "")
 
 
 def _services() -> Iterator[Concern]:
