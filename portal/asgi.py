@@ -10,22 +10,20 @@ from django.core.wsgi import get_wsgi_application
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "portal.settings")
 _django: Any = get_wsgi_application()
 
-from a2wsgi import WSGIMiddleware
 from channels.routing import URLRouter
 from django.urls import re_path
 
 from portal import housekeeping, outages
 from portal.accounts import sockets
 from portal.accounts.revocation import until_revoked
+from portal.bridge import bridged
 from portal.dispatch import endpoints, service
 from portal.jobs.api.waiting import delayed
 from portal.live.routing import websocket_urlpatterns
 from portal.storage import transfer
 from portal.storage.streaming import streamed
 
-# Django's WSGI handler on threads costs half as much as its ASGI handler.
-_threads: Any = WSGIMiddleware(_django, workers=16)
-_site = delayed(streamed(_threads))
+_site = delayed(streamed(bridged(_django)))
 _socket_routes: list[Any] = [*websocket_urlpatterns, re_path("", sockets.refuse)]  # type: ignore[arg-type]
 _browsers = sockets.for_signed_in_users(URLRouter(_socket_routes))
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from django.db import connection
-from django.db.models import Count, Max
+from django.db.models import Count
 from django.http import HttpRequest, HttpResponseBase
 
 from portal.accounts.models import User
 from portal.audit import origin, trail
+from portal.jobs import sql
 from portal.jobs.models import Event
 from portal.middleware import Handler
 
@@ -22,6 +23,11 @@ EVERYDAY = (
     "portal.storage.",
 )
 _READING = ("GET", "HEAD", "OPTIONS")
+_ANY_OF_ANOTHERS = (
+    "SELECT 1 FROM jobs_event WHERE id > %s AND actor = %s AND %s != (SELECT username"
+    " FROM accounts_user JOIN jobs_batch ON owner_id = accounts_user.id"
+    " WHERE jobs_batch.id = jobs_event.batch_id) LIMIT 1"
+)
 
 
 def audited(get_response: Handler) -> Handler:
@@ -53,13 +59,13 @@ class _Writes:
         self.any = False
         self.last_event: int | None = None
 
-    def __call__(self, execute: Callable[..., Any], sql: str, *rest: Any) -> Any:
-        if sql[:6].upper() in ("INSERT", "UPDATE", "DELETE"):
+    def __call__(self, execute: Callable[..., Any], statement: str, *rest: Any) -> Any:
+        if statement[:6].upper() in ("INSERT", "UPDATE", "DELETE"):
             self.any = True
             # Every change to jobs starts by locking their batch.
-            if self.last_event is None and "jobs_" in sql[:30] and _is_admin(self._request):
-                self.last_event = Event.objects.aggregate(last=Max("pk", default=0))["last"]
-        return execute(sql, *rest)
+            if self.last_event is None and "jobs_" in statement[:30] and _is_admin(self._request):
+                ((self.last_event,),) = sql.run("SELECT COALESCE(MAX(id), 0) FROM jobs_event")
+        return execute(statement, *rest)
 
 
 def _record_the_rest(request: HttpRequest, response: HttpResponseBase, writes: _Writes) -> None:
@@ -76,6 +82,8 @@ def _record_the_rest(request: HttpRequest, response: HttpResponseBase, writes: _
 
 
 def _record_others_batches(admin: str, last_event: int) -> None:
+    if not sql.run(_ANY_OF_ANOTHERS, [last_event, admin, admin]):
+        return
     events = Event.objects.filter(pk__gt=last_event, actor=admin)
     others = events.exclude(batch__owner__username=admin)
     for row in others.values("batch", "batch__owner__username", "kind").annotate(n=Count("proc")):

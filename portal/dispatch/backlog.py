@@ -12,6 +12,7 @@ from portal.matchmaking.machines import Hold
 from portal.matchmaking.pool import Clock, Pool
 from portal.matchmaking.sharing import Account
 from portal.matchmaking.sizes import Request
+from portal.prepared import Lookup
 
 from .roster import Roster
 from .steps import NO_PAST, OpenStep, Past, pasts
@@ -19,6 +20,8 @@ from .steps import NO_PAST, OpenStep, Past, pasts
 SCAN_SECONDS = 0.05  # of one cycle, so that a huge batch delays nobody's claims
 _ROWS_PER_READ = 2000
 _ROWS_AHEAD = 256
+_BATCH = Lookup(models.Batch, "id = %s", defer=("source", "findings"))
+_STEPS = Lookup(models.Step, 'batch_id = %s ORDER BY "first"', defer=("definition",))
 
 
 class OpenBatch:
@@ -67,7 +70,7 @@ class Backlog:
 
     def read(self, batch_id: int, clock: Clock, holds: Iterable[Hold]) -> OpenBatch | None:
         """Forgets which of its jobs wait, and starts to find out again."""
-        row = models.Batch.objects.defer("source", "findings").filter(pk=batch_id).first()
+        row = _BATCH.first(batch_id)
         if row is None:
             return None
         owner = self.roster.user(row.owner_id, clock)
@@ -81,7 +84,9 @@ class Backlog:
             batch.owner_id = row.owner_id
             self._hand_over(batch.queued, owner, line, holds, clock.now)
         identity = ads.identity(owner.name, [group.name for group in owner.groups], row.created)
-        steps = row.steps.defer("definition").order_by("first")
+        steps = _STEPS.all(batch_id)
+        for step in steps:
+            step.batch = row
         batch.steps = [OpenStep(step, identity, self.pool.machines_read) for step in steps]
         batch.revision, batch.scanned = row.revision, 0
         batch.max_failures, batch.submitted = row.max_failures, row.created.timestamp()
@@ -109,9 +114,8 @@ class Backlog:
             self.pool.take(hold, now)
 
     def _read_bars(self, batch: OpenBatch) -> None:
-        batch.barred = set(
-            models.Bar.objects.filter(batch=batch.id).values_list("machine", flat=True)
-        )
+        bars = sql.run("SELECT machine_id FROM jobs_bar WHERE batch_id = %s", [batch.id])
+        batch.barred = {machine for (machine,) in bars}
         batch.queued.shuns = set(batch.barred)
 
     def count_held(self, batch: OpenBatch) -> None:

@@ -12,6 +12,7 @@ import msgspec
 from roost.submit.source import Source
 from roost.submit.step import Step as Definition
 
+from . import sql
 from .models import Batch, Step, StepVersion, Version
 
 
@@ -47,5 +48,5 @@ def _load(step: int, version: int, _created: datetime) -> Definition:
         mended = StepVersion.objects.values_list("definition", flat=True)
         stored = mended.get(step=step, version__number=version)
     else:
-        stored = Step.objects.values_list("definition", flat=True).get(pk=step)
+        ((stored,),) = sql.run("SELECT definition FROM jobs_step WHERE id = %s", [step])
     return Definition.from_bytes(bytes(stored))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 from django.db import IntegrityError
 
+from portal import prepared
 from portal.accounts.models import User
 from portal.db import write
 from portal.notices import wishes
@@ -27,6 +28,9 @@ from .models import Batch, State, Step, Trial
 from .moves import Cause, Move
 
 _SUBMITTED_HELD = Cause(Reason.SUBMITTED_HELD, "Submitted on hold. Release it to let it run.")
+_BY_KEY = prepared.Lookup(
+    Batch, "owner_id = %s AND idempotency_key = %s AND NOT (idempotency_key = '')"
+)
 
 
 class Checked(NamedTuple):
@@ -94,7 +98,7 @@ def refusal(findings: list[Finding]) -> Refusal:
 
 
 def _repeated(owner: User, folder: Folder, source: str, key: str) -> Batch | None:
-    earlier = Batch.objects.filter(owner=owner, idempotency_key=key).first() if key else None
+    earlier = _BY_KEY.first(owner.pk, key) if key else None
     if earlier and (
         _wording(earlier.source) != _wording(source)
         or not earlier.steps.filter(folder__digest=folder.digest).exists()
@@ -143,13 +147,13 @@ def _store(batch: Batch, folder: Folder, planned: Plan, definitions: Sequence[De
     batch.lingers = any(each.attribute(1, each.first, "leavejobinqueue") for each in definitions)
     submitted_held = _SUBMITTED_HELD._replace(actor=batch.owner.username)
     with write():
-        batch.save()
+        prepared.insert(batch)
         if batch.name == planned.batch_name != planned.name_as(batch.pk):
             batch.name = planned.name_as(batch.pk)
             batch.save(update_fields=["name"])
         for step in steps:
             step.batch = batch
-        Step.objects.bulk_create(steps)
+            prepared.insert(step)
         moves.record(batch.pk, [None], "submit", Cause(actor=batch.owner.username))
         for step, held in zip(steps, holds, strict=True):
             if held and held is not True:
