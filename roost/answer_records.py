@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+_SHOWN_ROWS = 50
 Value = int | float | str | None
 Origin = Literal["job", "parameter", "output"]
 
@@ -47,6 +48,21 @@ class Table(Struct, kw_only=True):
         """A dict for each row, as pandas.DataFrame takes them."""
         names = [column.name for column in self.columns]
         return [dict(zip(names, row.values, strict=True)) for row in self.rows]
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self.rows):,} rows: {', '.join(c.name for c in self.columns)}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from html import escape
+
+        def line(tag: str, cells: list[Value]) -> str:
+            texts = (escape("" if cell is None else str(cell)) for cell in cells)
+            return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+        shown = [line("td", row.values) for row in self.rows[:_SHOWN_ROWS]]
+        head = line("th", [column.name for column in self.columns])
+        return f"<table>{head}{''.join(shown)}</table><p>{len(shown)} of {self.matching:,} rows</p>"
 
 
 class Suggestion(Struct):

@@ -97,3 +97,16 @@ class Feed(Struct, kw_only=True):
     news: list[News]
     gone: list[int]  # batches that no longer exist, or are not the caller's
     more: bool  # ask again at once
+
+
+class FollowedBatch(Struct, kw_only=True):
+    """A batch whose outputs and user logs appear in a folder of this machine."""
+
+    batch: int
+    name: str
+    state: str  # following, waiting, stopped or done
+    portal: str
+    directory: str
+    logs: list[str]  # the first few
+    problem: str  # why it waits, or was stopped
+    remark: str  # about the latest file that is not where the description says

@@ -6,7 +6,7 @@ MAX_AT_ONCE = 10_000
 _ID = re.compile(r"([0-9]{1,9})(?:\.([0-9]{1,9}))?")
 
 
-def parse(text: str | int) -> tuple[int, int | None]:
+def parse(text: str | float) -> tuple[int, int | None]:
     """The batch, and the job's number within it if one is named. Raises ValueError."""
     # As a number, 7.10 is 7.1.
     match = None if isinstance(text, float) else _ID.fullmatch(str(text).strip())

@@ -43,6 +43,10 @@ class BatchRow(Struct, kw_only=True):
     reason_code: str = ""
     reason: str = ""  # why its idle jobs wait or, with none idle, why the first held one is held
 
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count:,} {each}" for each in STATES if (count := getattr(self, each)))
+        return f"<Batch {self.batch} {self.name!r} of {self.owner}: {counts}>"
+
 
 class QueueRow(BatchRow, kw_only=True):
     """A batch, or the sum of an owner's batches of one chosen name. `batch` is the oldest."""
@@ -92,6 +96,11 @@ class JobRow(Struct, kw_only=True, gc=False):
     @property
     def proc(self) -> int:
         return int(self.job.partition(".")[2])
+
+    def __repr__(self) -> str:
+        where = f" on {self.machine}" if self.machine and self.state != "idle" else ""
+        why = f": {self.reason.splitlines()[0]}" if self.reason else ""
+        return f"<Job {self.job} {self.state}{where}{why}>"
 
 
 class AttemptRow(Struct, kw_only=True):
@@ -272,6 +281,9 @@ class MachineRow(Struct, kw_only=True):
     quarantined: datetime | None = None
     bars: int = 0  # unfinished batches that it is kept from, after failing their jobs
 
+    def __repr__(self) -> str:
+        return f"<Machine {self.name!r} {self.state}: {self.used_cpus} of {self.cpus} cores in use>"
+
 
 class Fitting(Struct):
     """How many of today's machines could run a batch's jobs."""
@@ -308,6 +320,10 @@ class Submitted(Struct):
     jobs: int
     findings: list[Finding]
     created: datetime
+
+    def __repr__(self) -> str:
+        found = "".join(f"\n {each.level}: {each}" for each in self.findings)
+        return f"<Batch {self.batch}: {self.jobs:,} job{'s' * (self.jobs != 1)} submitted{found}>"
 
 
 class Changed(Struct):

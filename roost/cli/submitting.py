@@ -45,6 +45,7 @@ wait_option = click.option("--wait", is_flag=True, help='Then wait, and exit as 
 @_words
 @click.option("--name", default="", metavar="NAME", help="Name the batch, as batch_name does.")
 @wait_option
+@click.option("--follow", is_flag=True, help="Have outputs and the user log appear in this folder.")
 @click.option(
     "--trial",
     type=click.IntRange(min=1),
@@ -64,6 +65,7 @@ def submit(
     words: tuple[str, ...],
     name: str,
     wait: bool,
+    follow: bool,
     trial: int | None,
     max_failures: int | None,
     dry_run: bool,
@@ -90,9 +92,15 @@ def submit(
             key=key,
             trial=trial,
             max_failures=max_failures,
+            follow=follow,
             progress=bar.transfer,
         )
-    report(client, submitted, wait, as_json)
+    try:
+        report(client, submitted, wait, as_json)
+    except SystemExit:  # the wait is over, and a script will now look for the files
+        if follow and not client.following.catch_up(submitted.batch):
+            output.complain('Not all files are written yet. "roost follow" says why.', "warning")
+        raise
 
 
 def report(client: Client, submitted: Submitted, wait: bool, as_json: bool) -> None:

@@ -83,6 +83,13 @@ class Connection:
                 return
             query["after"] = parse_qs(urlsplit(page.next).query)["after"]
 
+    def content(self, route: str, **query: Any) -> bytes:
+        response = self._request("GET", route, ANSWER_SECONDS, params=query)
+        if response.status_code != 200:
+            self._read(response, type(None))
+            raise self._strange(response)
+        return response.content
+
     def save(self, route: str, to: Path, **query: Any) -> None:
         """An earlier file stays as it is unless the whole answer arrives."""
         with self._request("GET", route, ANSWER_SECONDS, params=query, stream=True) as response:

@@ -26,6 +26,26 @@ class Described(NamedTuple):
     files: DiskView
 
 
+def require_folder(directory: File) -> None:
+    if not os.path.isdir(directory):
+        raise RoostError(f'The job folder "{directory}" does not exist.', "cannot_read")
+
+
+def located(file: File | None, directory: File) -> tuple[File | None, File]:
+    """A folder that is given as the file is the job folder, and stands for its one description."""
+    if file is None or not os.path.isdir(folder := Path(directory, file)):
+        return file, directory
+    names = sorted(each.name for each in folder.iterdir() if each.is_file())
+    # A workflow's nodes have descriptions of their own.
+    workflows = [name for name in names if name.lower().endswith(".dag")]
+    found = workflows or [name for name in names if name.lower().endswith((".sub", ".submit"))]
+    if len(found) != 1:
+        has = f"several descriptions: {', '.join(found[:5])}" if found else "no .sub or .dag file"
+        message = f'The folder "{file}" has {has}. Name the description to submit.'
+        raise RoostError(message, "cannot_read")
+    return found[0], folder
+
+
 def read(
     file: File | None,
     overrides: Overrides,
@@ -34,10 +54,10 @@ def read(
     insisted: Mapping[str, str] | None = None,
 ) -> Described:
     """Each of `insisted` wins over the description's own line."""
+    file, directory = located(file, directory)
     if (file is None) == (text is None):
         raise TypeError("Give either a description's file or its text.")
-    if not os.path.isdir(directory):
-        raise RoostError(f'The job folder "{directory}" does not exist.', "cannot_read")
+    require_folder(directory)
     content = _content(Path(directory, file), file) if file is not None else text or ""
     if len(content) > MAX_FILE_BYTES:
         message = f"The description is larger than {MAX_FILE_BYTES:,} bytes. Is it the right file?"
@@ -61,13 +81,6 @@ def jobs(described: Described) -> list[dict[str, Any]]:
 
 
 def _content(path: Path, typed: File) -> bytes:
-    if path.is_dir():
-        found = sorted(each.name for each in path.glob("*.sub"))
-        example = found[0] if found else "job.sub"
-        raise RoostError(
-            f'"{typed}" is a folder. Change into it, and name its description, such as {example}.',
-            "cannot_read",
-        )
     try:
         with path.open("rb") as opened:
             return opened.read(MAX_FILE_BYTES + 1)

@@ -101,7 +101,7 @@ class _Run:
         if now and (not before or receipts.stamp(now) != receipts.stamp(before)):
             placement = self._placer.place(result)  # it was written to during the download
         if not placement.is_current:
-            _install(_staged(staging, result.sha256), placement, is_last_use)
+            install(_staged(staging, result.sha256), placement, is_last_use)
         self._finish(placement, os.lstat(reachable(placement.path)))
 
     def _finish(self, placement: Placement, found: os.stat_result | None) -> None:
@@ -175,7 +175,7 @@ def _staging(root: str, batch: int) -> Iterator[Path]:
         shutil.rmtree(own, ignore_errors=True)
 
 
-def _install(source: Path, placement: Placement, may_move: bool) -> None:
+def install(source: Path, placement: Placement, may_move: bool) -> None:
     target = reachable(placement.path)
     directory = os.path.dirname(target)
     os.makedirs(directory, exist_ok=True)

@@ -82,17 +82,21 @@ class Placer:
             place = absolute.removeprefix(self._inside).replace(os.sep, "/")
         return result if place == result.destination else replace(result, destination=place)
 
-    def _judge(self, result: Result, name: str) -> Placement | Obstacle:
+    def locate(self, name: str) -> str | None:
+        """The real path of a place, or None if nothing may be written there."""
         # On Windows even a look at a network path would send this account's credentials there.
         if _is_foreign(name) or (
             name.startswith("//") and not self._is_allowed(os.path.normpath(name))
         ):
-            return "outside"
+            return None
         directory, last = os.path.split(os.path.join(self._root, name))
         path = os.path.normpath(os.path.join(self._real_directory(directory), last))
         if os.path.islink(path):
             path = os.path.realpath(path)
-        if not self._is_allowed(path):
+        return path if self._is_allowed(path) else None
+
+    def _judge(self, result: Result, name: str) -> Placement | Obstacle:
+        if (path := self.locate(name)) is None:
             return "outside"
         if _is_blocked(path):
             return "blocked"

@@ -38,14 +38,18 @@ class Form(Struct, kw_only=True):
     requirements: str = ""
 
 
-def write_description(form: Form, files: FileView) -> str:
-    """Raises DescriptionError, whose findings name the field at fault as their `file`."""
-    return _Writer(form, files).text()
+def write_description(form: Form, files: FileView, inline_table: str = "") -> str:
+    """Raises DescriptionError, whose findings name the field at fault as their `file`.
+
+    `inline_table` is CSV that goes into the description, in place of the form's `table`.
+    """
+    return _Writer(form, files, inline_table).text()
 
 
 class _Writer:
-    def __init__(self, form: Form, files: FileView) -> None:
+    def __init__(self, form: Form, files: FileView, inline_table: str) -> None:
         self._form = form
+        self._inline_table = inline_table
         self._files = files
         self._variables: dict[str, str] = {}  # by lower-cased name -> the macro
         self._problems: list[Finding] = []
@@ -120,8 +124,11 @@ class _Writer:
         queue = f"queue {form.count}" if form.count != 1 else "queue"
         if form.table and form.each_file:
             raise Mistake("queue", "Choose one job per file or one per row, not both.")
-        if form.table:
-            yield f"{queue} from {self._table()}"
+        if self._inline_table:
+            data, options = self._inline_table.encode(), "separator=comma, decimal=point"
+            yield f"{queue} from {self._table(data, 'values', options)} (\n{self._inline_table})"
+        elif form.table:
+            yield f"{queue} from {self._table_file()}"
         elif pattern := paths.forward(form.each_file.strip()):
             self._variables["file"] = "file"
             yield f"{queue} file matching files ({' '.join(self._patterns(pattern))})"
@@ -136,23 +143,26 @@ class _Writer:
                 # `matching` has no way to quote a space.
                 yield _plain(re.sub(r"\s", "[[:space:]]", pattern))
 
-    def _table(self) -> str:
-        from . import tables
-
+    def _table_file(self) -> str:
         path = paths.resolve(self._files, self._form.table.strip())
         if not path or self._files.kind(path) != "file":
             raise Mistake("missing-items", f"The folder has no table {shown(self._form.table)}.")
         options = self._form.table_options.strip()
         if re.search(r"[()]", options):
             raise Mistake("table", "A table's options cannot hold parentheses.")
+        table = self._table(self._files.read(path, limits.ITEM_BYTES), path, options)
+        return f"{table} {_plain('./' + path if path[0] in '([' else path)}"
+
+    def _table(self, data: bytes, name: str, options: str) -> str:
+        from . import tables
+
         parsed = tables.parse_options(options)
-        table = tables.read_table(self._files.read(path, limits.ITEM_BYTES), path, parsed)
+        table = tables.read_table(data, name, parsed)
         prefix = parsed.prefix or (_PREFIX if _has_reserved_names(table) else "")
         if prefix != parsed.prefix:
             options = f"{options}, prefix={prefix}".lstrip(", ")
         self._variables = {name.lower(): prefix + name for name in table.names}
-        path = _plain("./" + path if path[0] in "([" else path)
-        return f"table({_plain(options)}) {path}" if options else f"table {path}"
+        return f"table({_plain(options)})" if options else "table"
 
     def _arguments(self) -> Iterator[str]:
         words = [self._word(word) for word in _words(self._form.arguments)]

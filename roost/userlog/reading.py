@@ -4,6 +4,7 @@ import os
 import re
 from datetime import datetime
 from enum import IntEnum
+from time import localtime
 from typing import NamedTuple
 
 _END = re.compile(rb"^\.\.\.\r?\n", re.M)
@@ -26,6 +27,7 @@ class Code(IntEnum):
     UNSUSPENDED = 11
     HELD = 12
     RELEASED = 13
+    REMOTE_ERROR = 21
     FILE_TRANSFER = 40
 
 
@@ -69,7 +71,8 @@ def _event(block: bytes) -> LogEvent | None:
     header = headers[-1]  # an earlier one began an event that its writer never finished
     code, batch, proc, year, month, day, hour, minute, second = map(int, header.groups("0"))
     try:
-        time = datetime(year or datetime.now().year, month, day, hour, minute, second)
+        year = year or localtime().tm_year
+        time = datetime(year, month, day, hour, minute, second)  # noqa: DTZ001 - a log has no zone
     except ValueError:
         return None
     first, *lines = text[header.end() :].removesuffix("\n").split("\n")

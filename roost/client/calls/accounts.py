@@ -21,7 +21,7 @@ class AccountCalls(Calls):
         import platform
         from contextlib import closing
 
-        from roost import login
+        from roost import follower, login
         from roost.client.connection import Connection
 
         url = addresses.tidy(url)
@@ -37,6 +37,7 @@ class AccountCalls(Calls):
             client.whoami()
             url = client.url
         login.save(url, token.strip())
+        follower.resume()  # it may have been waiting for a valid token
         return client
 
     @staticmethod

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 from roost import ids as identifiers
 from roost.client import addresses
@@ -13,7 +13,19 @@ from roost.records import BatchDetail
 if TYPE_CHECKING:
     from roost.client.connection import Connection
 
-Id = int | str
+
+class _OfBatch(Protocol):
+    @property
+    def batch(self) -> int: ...
+
+
+class _OfJob(Protocol):
+    @property
+    def job(self) -> str: ...
+
+
+Id = int | str | _OfBatch | _OfJob  # 7, "7.3", or what a call has returned about one
+Values = Mapping[str, object] | Iterable[Mapping[str, object]]
 File = str | os.PathLike[str]
 Overrides = Mapping[str, object] | Iterable[str]
 Progress = Callable[[str, int, int], None]  # what is being done, bytes done, bytes in all
@@ -50,6 +62,13 @@ class Calls:
         if "_portal" in vars(self):
             self._portal.session.close()
 
+    def __repr__(self) -> str:
+        """It asks no portal, and shows no token."""
+        try:
+            return f"<roost.Client for {addresses.find(self._url, self._token)[0]}>"
+        except RoostError:
+            return "<roost.Client, not logged in>"
+
     def __enter__(self) -> Self:
         return self
 
@@ -72,7 +91,8 @@ def texts(settings: Mapping[str, object] | None) -> dict[str, str]:
 
 def parsed(id: Id) -> tuple[int, int | None]:
     try:
-        return identifiers.parse(id)
+        named = getattr(id, "job", None) or getattr(id, "batch", id)
+        return identifiers.parse(named if isinstance(named, float) else str(named))
     except ValueError as error:
         raise RoostError(str(error), "invalid") from None
 
@@ -80,7 +100,7 @@ def parsed(id: Id) -> tuple[int, int | None]:
 def batch_of(id: Id) -> int:
     batch, proc = parsed(id)
     if proc is not None:
-        raise RoostError(f"{id} is a job. Name its batch, {batch}.", "invalid")
+        raise RoostError(f"{batch}.{proc} is a job. Name its batch, {batch}.", "invalid")
     return batch
 
 

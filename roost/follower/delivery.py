@@ -1,0 +1,156 @@
+"""Puts each job's results in the folder as it ends, under the rules of `roost fetch`.
+
+One rule differs, for the sake of HTCondor's scripts. Where jobs share a name, the latest result
+takes it, and the one that was there moves to its own job's "7.3/".
+"""
+
+import errno
+import os
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from roost.client import receipts
+from roost.client.connection import transferring
+from roost.client.fetching import install
+from roost.client.placing import Placement, Placer, look
+from roost.feed_records import JobEvent
+from roost.long_paths import reachable
+from roost.records import Result
+from roost.transfer import Blobs
+
+from .logbook import receipt_of, require_folder
+from .shelf import Follow
+from .syncing import sync
+
+_BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
+_WHY = {
+    "shared": "the job has another result of that name",
+    "changed": "that file has changed since the submit",
+    "outside": "that place is outside the folder",
+    "blocked": "that place cannot be written",
+}
+
+
+class _Delivered(Struct, array_like=True):
+    """A line of the ledger: an attempt whose results are all in place."""
+
+    proc: int
+    attempt: int
+    files: list[tuple[bytes, Result, receipts.Stamp]]
+
+
+class Delivery:
+    """Only the follower delivers. A repeat after a kill finds its place in the ledger."""
+
+    def __init__(self, follow: Follow, ledger: Path) -> None:
+        self._follow, self.ledger, self._batch = follow, ledger, follow.cursor.batch
+        self.root = os.fsdecode(follow.directory)
+        self._staging = Path(self.root, f".roost-follow-{self._batch}")
+        self._receipt = receipt_of(follow)
+        self._done: set[tuple[int, int]] = set()
+        self._writers: dict[bytes, Result] = {}
+        self._remark = ""
+        with suppress(FileNotFoundError), ledger.open("rb") as lines:
+            for line in lines:
+                with suppress(msgspec.DecodeError):
+                    self._remember(msgspec.json.decode(line, type=_Delivered))
+
+    def bring(self, blobs: Blobs, events: Sequence[JobEvent]) -> str:
+        """Returns a remark, if a result is not where the description says."""
+        named = (
+            [result for result in event.run.results if result.destination is not None]
+            for event in events
+            if event.run
+        )
+        due = [each for each in named if each and (each[0].proc, each[0].attempt) not in self._done]
+        self._remark, written = "", set()
+        if due:
+            uses = self._download(blobs, [result for results in due for result in results])
+            with self.ledger.open("ab", buffering=0) as ledger:
+                for results in due:
+                    delivered = self._deliver(results, uses)
+                    ledger.write(b"\n" + msgspec.json.encode(delivered))
+                    self._remember(delivered)
+                    written |= {os.fsdecode(path) for path, _, _ in delivered.files}
+            sync(written)
+        shutil.rmtree(self._staging, ignore_errors=True)
+        return self._remark
+
+    def close(self) -> None:
+        """Tells a later `roost fetch` which files are not the user's own work."""
+        if self._done:
+            receipts.save(Path(os.fsdecode(self._follow.receipt)), self._receipt)
+        self.ledger.unlink(missing_ok=True)
+
+    def _remember(self, delivered: _Delivered) -> None:
+        self._done.add((delivered.proc, delivered.attempt))
+        for path, result, stamp in delivered.files:
+            self._receipt.fetched[path], self._writers[path] = (result.sha256, stamp), result
+
+    def _download(self, blobs: Blobs, results: Sequence[Result]) -> Counter[str]:
+        require_folder(self._follow)
+        if self._staging.is_symlink():
+            self._staging.unlink()
+        self._staging.mkdir(mode=0o700, exist_ok=True)
+        files = [result for result in results if result.kind != "directory"]
+        arrived = set(os.listdir(self._staging))
+        wanted = [(each.sha256, each.size) for each in files if each.sha256 not in arrived]
+        with transferring():
+            blobs.download(wanted, self._staged)
+        return Counter(result.sha256 for result in files)
+
+    def _staged(self, sha256: str) -> Path:
+        require_folder(self._follow)
+        return Path(reachable(str(self._staging / sha256)))
+
+    def _deliver(self, results: list[Result], uses: Counter[str]) -> _Delivered:
+        placer = Placer(self._batch, results, self.root, self._receipt)
+        delivered = _Delivered(results[0].proc, results[0].attempt, [])
+        for result in placer.results:
+            uses[result.sha256] -= 1
+            try:
+                placement = self._put(placer, result, is_last_use=not uses[result.sha256])
+            except (OSError, ValueError) as error:
+                if isinstance(error, OSError) and error.errno not in _BAD_NAME:
+                    raise
+                self._remark = f"{self._told(result)} has a name that this disk does not take."
+                continue
+            if placement.obstacle:
+                aside = os.path.relpath(placement.path, self.root)
+                self._remark = f'{self._told(result)} is in "{aside}": {_WHY[placement.obstacle]}.'
+            if result.kind != "directory" and (found := look(placement.path)):
+                delivered.files.append((os.fsencode(placement.path), result, receipts.stamp(found)))
+        return delivered
+
+    def _told(self, result: Result) -> str:
+        return f'"{result.destination}" of job {self._batch}.{result.proc}'
+
+    def _put(self, placer: Placer, result: Result, is_last_use: bool) -> Placement:
+        try:
+            placement = placer.place(result)
+            self._install(placement, is_last_use)
+        except PermissionError:  # on Windows, also while a program has the file open
+            placement = placer.set_aside(result, "blocked")
+            self._install(placement, is_last_use)
+        return placement
+
+    def _install(self, placement: Placement, is_last_use: bool) -> None:
+        source = self._staged(placement.result.sha256)
+        if placement.result.kind == "directory":
+            os.makedirs(reachable(placement.path), exist_ok=True)
+        elif not placement.is_current:
+            self._make_room(placement)
+            install(source, placement, is_last_use)
+
+    def _make_room(self, placement: Placement) -> None:
+        earlier = self._writers.get(os.fsencode(placement.path))
+        if placement.found and earlier and earlier.proc != placement.result.proc:
+            placer = Placer(self._batch, [earlier], self.root, self._receipt)
+            # A copy, since its event is in the log and the name must never be missing.
+            install(Path(reachable(placement.path)), placer.set_aside(earlier, "shared"), False)

@@ -1,0 +1,98 @@
+"""Moves a batch's cursor on together with its user logs, so that each event is written once."""
+
+import os
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from roost.client import receipts
+from roost.client.placing import Placer
+from roost.feed_records import Cursor, News
+from roost.long_paths import reachable
+from roost.userlog import appending, wording
+
+from .shelf import Follow, Shelf, Unwritten
+from .syncing import sync
+
+_REMEMBERED_LOGS = 20
+
+
+def current(shelf: Shelf, key: str) -> Follow | None:
+    """Its state, once what a killed writer left half done is finished."""
+    with shelf.locked():
+        return _settled(shelf, key)
+
+
+def record(shelf: Shelf, key: str, url: str, since: Cursor, news: News, remark: str = "") -> bool:
+    """False if another process has moved on from `since`, or has stopped the following."""
+    with shelf.locked():
+        follow = _settled(shelf, key)
+        if follow is None or follow.cursor != since:
+            return False
+        follow.cursor, follow.problem, follow.remark = news.cursor, "", remark or follow.remark
+        follow.unwritten = [
+            Unwritten(os.fsencode(log), appending.mark(reachable(log)), events)
+            for log, events in _worded(follow, news, urlsplit(url).netloc).items()
+        ]
+        shelf.save(key, follow)
+        _write(shelf, key, follow, again=False)
+    return True
+
+
+def receipt_of(follow: Follow) -> receipts.Receipt:
+    """Without one, no file is old enough to be overwritten."""
+    return receipts.load(Path(os.fsdecode(follow.receipt))) or receipts.Receipt(0)
+
+
+def require_folder(follow: Follow) -> str:
+    """A folder that its user has deleted is never made again."""
+    root = os.fsdecode(follow.directory)
+    if not os.path.isdir(root):
+        raise FileNotFoundError(0, "The folder is gone", root)
+    return root
+
+
+def _settled(shelf: Shelf, key: str) -> Follow | None:
+    follow = shelf.load(key)
+    if follow:
+        _write(shelf, key, follow, again=True)
+    return follow
+
+
+def _write(shelf: Shelf, key: str, follow: Follow, again: bool) -> None:
+    if not follow.unwritten:
+        return
+    require_folder(follow)
+    logs = [reachable(os.fsdecode(each.log)) for each in follow.unwritten]
+    for directory in set(map(os.path.dirname, logs)):
+        os.makedirs(directory, exist_ok=True)
+    for log, each in zip(logs, follow.unwritten, strict=True):
+        appending.append(log, each.events, each.mark if again else None)
+    sync(logs)
+    follow.unwritten, follow.problem = [], ""
+    shelf.save(key, follow)
+
+
+def _worded(follow: Follow, news: News, portal: str) -> dict[str, list[str]]:
+    batch, by_log = news.cursor.batch, defaultdict[str, list[str]](list)
+    placer = Placer(batch, (), require_folder(follow), receipt_of(follow))
+
+    @cache
+    def located(name: str) -> str | None:
+        path = placer.locate(name)
+        if path is None or (os.path.exists(path) and not os.path.isfile(path)):
+            why = "it is no plain file" if path else "this account did not name it at submit"
+            follow.remark = f'The log "{name}" is not written: {why}.'
+            return None
+        if len(follow.logs) < _REMEMBERED_LOGS and name not in follow.logs:
+            follow.logs.append(name)
+        return path
+
+    for event in news.events:
+        procs = range(event.proc, event.proc + event.count)
+        logs = dict.fromkeys(filter(None, map(located, event.logs)))
+        for worded in wording.word(event, portal, follow.running) if logs else ():
+            for log in logs:
+                by_log[log] += worded.of_jobs(batch, procs)
+    return by_log
