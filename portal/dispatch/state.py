@@ -110,7 +110,7 @@ class State:
             self._restore(self.backlog.batches[batch_id], attempts)
 
     def _restore(self, batch: OpenBatch, rows: list[models.Attempt]) -> None:
-        now, wall = self.clock
+        now = self.clock.now
         known = pasts(batch.id, [row.job_id & PROC_MASK for row in rows])
         for row in rows:
             proc, agent = row.job_id & PROC_MASK, self.roster.agents[row.machine_id]
@@ -120,7 +120,7 @@ class State:
                 row.cpus, row.memory_mb, row.disk_kb, tuple((row.resources or {}).items())
             )
             number = int(row.slot_name.partition("_")[2] or slot.free_number())
-            since = now - max(0, wall - row.claimed.timestamp())
+            since = now - row.run_seconds  # the wall clock may have jumped since its claim
             hold = Hold(slot, number, size, row.devices or {}, waiter, proc, since, row.ahead)
             hold.machine_rank = machine_rank(waiter.terms.shape, slot, now)
             step = batch.step_of(proc).in_version(row.version)
@@ -129,7 +129,8 @@ class State:
             live = Live(row.pk, agent, batch, hold, row.number, past, claimed, job, row.version)
             live.filled = row.filled
             if row.started:
-                live.started = live.stretch_started = now - row.run_seconds
+                live.started = since
+                live.stretch_started = now if past.checkpoint == row.number else since
             with suppress(StagingError):  # the machine's ad has changed since the claim
                 prepare(live)
             self.pool.take(hold, now)

@@ -1,3 +1,5 @@
+import pytest
+
 from portal.dispatch.events import Undelivered
 from portal.dispatch.returns import TAIL_BYTES
 from portal.jobs import actions
@@ -62,6 +64,46 @@ def test_a_jump_of_the_wall_clock_ends_no_lease(sim):
     assert counts(batch) == {"running": 1}
 
 
+@pytest.mark.parametrize("limit", ["allowed_job_duration", "allowed_execute_duration"])
+def test_a_restart_takes_run_times_from_the_machine_and_not_from_the_wall_clock(sim, limit):
+    machine = sim.machine()
+    batch = sim.submit(f"{limit} = 50\nqueue")
+    machine.start(run_seconds=10)
+    sim.wall += 30 * 86400
+    sim.restart()
+    machine.connect().start(run_seconds=20)
+    sim.wait(2)
+    assert counts(batch) == {"running": 1}
+    sim.restart()
+    machine.connect().start(run_seconds=60)
+    sim.wait(2)
+    assert counts(batch) == {"held": 1}
+
+
+def test_a_restart_does_not_count_the_time_before_a_checkpoint_against_a_job(sim):
+    machine = sim.machine()
+    batch = sim.submit("checkpoint_exit_code = 85\nallowed_execute_duration = 50\nqueue")
+    machine.report(protocol.Checkpoint(attempt=machine.attempts[0], number=1, files=[]))
+    machine.start(run_seconds=500)
+    sim.restart()
+    machine.connect().start(run_seconds=510)
+    sim.wait(2)
+    assert counts(batch) == {"running": 1}
+
+
+@pytest.mark.parametrize("seconds", [LEASE - 5, 10 * LEASE])
+def test_the_time_in_which_the_portal_was_frozen_ends_no_lease(sim, seconds):
+    machine = sim.machine()
+    batch = sim.submit()
+    machine.awake = False
+    sim.wait(10, step=10)
+    sim.now += seconds
+    sim.wait(30, step=10)
+    assert counts(batch) == {"running": 1}
+    sim.wait(LEASE, step=10)
+    assert counts(batch) == {"idle": 1}
+
+
 def test_what_a_rebooted_machine_forgot_is_requeued_at_once(sim):
     machine = sim.machine()
     batch = sim.submit()
@@ -105,9 +147,9 @@ def test_a_short_lease_still_gives_agents_time_to_find_a_restarted_portal(sim):
     sim.machine()
     batch = sim.submit()
     sim.restart(lease=4)
-    sim.wait(30, step=5)
+    sim.wait(30)
     assert counts(batch) == {"running": 1}
-    sim.wait(10, step=5)
+    sim.wait(10)
     assert counts(batch) == {"idle": 1}
 
 
