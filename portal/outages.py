@@ -90,11 +90,13 @@ async def _close(told: Refusal, send: Send) -> None:
         await send({"type": "websocket.close", "code": _CLOSE_TRY_AGAIN, "reason": told.message})
 
 
-def in_one_line(record: logging.LogRecord) -> bool:
-    """A logging filter. An outage's tracebacks would bury its cause, and fill the disk further."""
-    error = record.exc_info[1] if record.exc_info else None
-    if refusal(error):
-        cause = " ".join(str(error).split())
-        record.msg, record.args = f"{record.getMessage().strip()} ({cause})", None
-        record.exc_info = record.exc_text = None
-    return True
+class InOneLine(logging.Filter):
+    """An outage's tracebacks would bury its cause, and fill the disk further."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        error = record.exc_info[1] if record.exc_info else None
+        if refusal(error):
+            cause = " ".join(str(error).split())
+            record.msg, record.args = f"{record.getMessage().strip()} ({cause})", None
+            record.exc_info = record.exc_text = None
+        return True

@@ -23,7 +23,7 @@ def main():
     parser.add_argument("--without", choices=OF_THE_AGENT, default="nothing", help="a safeguard")
     parser.add_argument("--logs", type=Path, help="a folder to keep every process's log in")
     options = parser.parse_args()
-    started, portal = time.monotonic(), site.embedded
+    started, portal = time.monotonic(), site.production if options.production else site.embedded
     with (
         tempfile.TemporaryDirectory() as home,
         site.running(portal, options.machines, options.without) as running,

@@ -10,6 +10,7 @@ import psutil
 
 from tests.chaos.clocks import DAY
 from tests.chaos.site import LEASE_SECONDS, Host
+from tests.e2e.processes import is_gone, wait_until
 
 SHORT, LONG = (0.2, LEASE_SECONDS / 3), (LEASE_SECONDS + 0.5, LEASE_SECONDS + 2)
 OFFSETS = (-31 * DAY, -3600, 0, 3600, 31 * DAY)
@@ -24,7 +25,8 @@ class Fault(NamedTuple):
 
 
 def catalogue(site, chance):
-    return [each for host in site.hosts for each in _of(host, host in site.machines, chance)]
+    hosts = [host for host in site.hosts for _ in range(host.weight)]
+    return [each for host in hosts for each in _of(host, host in site.machines, chance)]
 
 
 def _of(host, is_machine, chance):
@@ -74,6 +76,7 @@ def killed(process, alone):
     if not alone:
         members = _signal_tree(process, signal.SIGSTOP)
         _signal(members[1:], signal.SIGKILL)
+        wait_until(lambda: all(map(is_gone, members[1:])), "the children's end")
     process.kill()
     try:
         yield

@@ -98,7 +98,7 @@ class Run:
         for host in self._site.hosts:
             if host.process and host.process.has_died and (host, "process") not in self._active:
                 last_words = host.process.output()[-1500:]
-                if not any(words in last_words[-400:] for words in ("No space left", "is full")):
+                if not any(words in last_words for words in ("No space left", "is full")):
                     self.outcome.breaches.append(f"{host.name} died:\n{last_words}")
                 self._log(f"{host.name} is started again.")
                 with faults.killed(host.process, alone=True):

@@ -14,6 +14,7 @@ from tests.chaos.disks import Disk
 from tests.chaos.proxy import Proxy
 from tests.e2e.harness import Pool
 from tests.e2e.processes import Process
+from tests.e2e.stack import Stack
 
 LEASE_SECONDS = 4
 CPUS = 3
@@ -29,6 +30,7 @@ class Host:
     disk: Disk | None = None
     clock: Clock | None = None
     link: Proxy | None = None
+    weight: int = 1  # how much more often than others it suffers
 
 
 @dataclass
@@ -87,19 +89,49 @@ def lasting_port():
             return port
 
 
+def _open(stack, new_pool):
+    """Also gives a stack for what must outlast the pool's last look at its database."""
+    lasting = stack.enter_context(ExitStack())
+    pool = stack.enter_context(new_pool)
+    lasting.callback(shutil.rmtree, pool.root, ignore_errors=True)
+    pool.allow_tracebacks = True  # the verdict names them, and the run goes on
+    pool.environment |= {"PYTHONPATH": SOURCE, "ROOST_LEASE_SECONDS": str(LEASE_SECONDS)}
+    pool.data.mkdir(exist_ok=True)
+    copied = pool.data.rename(pool.root / "copied")
+    disk = lasting.enter_context(Disk(pool.data))
+    shutil.copytree(copied, pool.data, dirs_exist_ok=True)
+    return pool, disk, lasting
+
+
 def embedded(stack, template=None):
     """`roost up`, on SQLite."""
-    disks = stack.enter_context(ExitStack())  # unmounted after the pool's last look at its data
-    pool = stack.enter_context(Pool(template))
-    pool.allow_tracebacks = True  # the verdict names them, and the run goes on
-    pool.environment["PYTHONPATH"] = SOURCE
+    pool, disk, _ = _open(stack, Pool(template))
     if not template:
         pool.prepare()
-    disks.callback(shutil.rmtree, pool.root, ignore_errors=True)
-    host = Host("portal", clock=Clock(pool.root, "portal"))
-    prepared = pool.data.rename(pool.root / "prepared")
-    host.disk = disks.enter_context(Disk(pool.data))
-    shutil.copytree(prepared, pool.data, dirs_exist_ok=True)
+    host = Host("portal", disk=disk, clock=Clock(pool.root, "portal"), weight=2)
     pool.url = f"http://127.0.0.1:{lasting_port()}"
-    host.process = pool.start_portal(ROOST_LEASE_SECONDS=str(LEASE_SECONDS), **host.clock.variables)
+    host.process = pool.start_portal(**host.clock.variables)
     return Site(pool, [host])
+
+
+def production(stack, template=None):
+    """The members of deploy/. Each of Roost's own has a link to PostgreSQL; they share Redis's."""
+    pool, disk, lasting = _open(stack, Stack(template))
+    hosts = {name: Host(name, clock=Clock(pool.root, name)) for name in pool.layout.members}
+    hosts["postgres"].disk = lasting.enter_context(Disk(pool.layout.postgres))
+    hosts["postgres"].weight = 3
+    if not template:
+        pool.prepare()
+    hosts["redis"].link = to_redis = lasting.enter_context(Proxy(pool.ports["redis"]))
+    redis = pool.environment["ROOST_REDIS_URL"]
+    redis = redis.replace(f":{pool.ports['redis']}/", f":{to_redis.port}/")
+    for name, host in hosts.items():
+        pool.variables[name] |= host.clock.variables
+        if name.startswith(("web", "dispatcher", "worker")):
+            host.link = lasting.enter_context(Proxy(pool.ports["postgres"]))
+            pool.variables[name]["ROOST_DATABASE_URL"] = pool.layout.database_url(host.link.port)
+        pool.variables[name]["ROOST_REDIS_URL"] = redis
+    pool.start_portal()
+    for name, host in hosts.items():
+        host.process = pool.members[name]
+    return Site(pool, [*hosts.values(), Host("blobs", disk=disk, weight=2)])
