@@ -56,6 +56,8 @@ def start_session(request: HttpRequest, user: User, way: str) -> None:
 
 @contextmanager
 def _trying(name: str, known: User | None) -> Iterator[None]:
+    # The database may take other spellings for the same name, such as one with a dotless i.
+    name = known.username if known else name
     name, network = name.lower(), throttle.network_of(origin.current().address)
     pair = Rate(f"pair {network} {name}", TRIES_OF_A_NAME_FROM_AN_ADDRESS)
     strikes = throttle.strike(

@@ -13,7 +13,9 @@ def is_same_origin(scope: Any) -> bool:
     host = headers.get(b"host", b"").decode("latin-1").lower()
     if origin in settings.CSRF_TRUSTED_ORIGINS:
         return True
-    return bool(host) and origin in (f"http://{host}", f"https://{host}")
+    # Anyone on the way can forge a page that came by plain HTTP. A proxy may hide the HTTPS.
+    schemes = ("https",) if scope.get("scheme") == "wss" else ("http", "https")
+    return bool(host) and any(origin == f"{scheme}://{host}" for scheme in schemes)
 
 
 async def refuse(scope: Any, receive: Any, send: Any) -> None:

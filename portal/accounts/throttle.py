@@ -5,6 +5,7 @@ import math
 from datetime import timedelta
 from typing import NamedTuple
 
+from django.db import connection
 from django.utils import timezone
 
 from portal.accounts.models import Strike
@@ -35,9 +36,17 @@ def strike(*rates: Rate) -> list[int]:
     now = timezone.now()
     _refuse_if_spent(rates)  # a flood then takes no write lock
     with write():
+        _take_turns()
         _refuse_if_spent(rates)
         Strike.objects.filter(at__lt=now - _KEPT).delete()
         return [Strike.objects.create(key=digest(rate.key), at=now).pk for rate in rates]
+
+
+def _take_turns() -> None:
+    """On PostgreSQL, tries at once would not see each other's strikes. SQLite has one writer."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('roost strikes'))")
 
 
 def forgive(strikes: list[int], *all_of: Rate) -> None:
@@ -48,9 +57,11 @@ def forgive(strikes: list[int], *all_of: Rate) -> None:
 
 def _refuse_if_spent(rates: tuple[Rate, ...]) -> None:
     for rate in rates:
-        since = timezone.now() - timedelta(minutes=rate.minutes)
-        recent = Strike.objects.filter(key=digest(rate.key), at__gt=since).order_by("-at")
-        for oldest in recent[rate.most - 1 : rate.most]:
+        now, window = timezone.now(), timedelta(minutes=rate.minutes)
+        since = now - window
+        # A clock that was set back by a month must lock nobody out for that long.
+        recent = Strike.objects.filter(key=digest(rate.key), at__gt=since, at__lt=now + window)
+        for oldest in recent.order_by("-at")[rate.most - 1 : rate.most]:
             seconds = math.ceil((oldest.at - since).total_seconds())
             minutes = math.ceil(seconds / 60)
             raise Refusal(
