@@ -102,6 +102,11 @@ def _options(given: argparse.Namespace) -> Options:
 
 def _run(given: argparse.Namespace) -> int:
     logging.getLogger("agent").setLevel(logging.INFO)
+    if sys.platform == "linux":
+        from agent.platforms.linux.command_line import blot_out
+
+        proxys_login = (given.proxy or "").partition("://")[2].rpartition("@")[0]
+        blot_out([given.token or "", proxys_login])
     from agent.startup import run_agent
 
     with suppress(asyncio.CancelledError, KeyboardInterrupt):  # stopped before it took any job
