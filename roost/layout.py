@@ -11,7 +11,7 @@ from roost.submit import paths
 _SHARED = -1
 _NOT_ON_WINDOWS = re.compile(
     r'[<>:"|?*\\\x00-\x1f]|[. ]+(?=/|$)'
-    r"|(?<![^/])(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:[./]|$))",
+    r"|(?<![^/])(?=(?:con(?:in\$|out\$)?|prn|aux|nul|(?:com|lpt)[\d¹²³]) *(?:[./]|$))",
     re.IGNORECASE,
 )
 

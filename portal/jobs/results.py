@@ -10,7 +10,7 @@ from django.http import HttpResponseBase
 from msgspec.structs import replace
 
 from portal.refusals import Refusal
-from portal.storage import blobs, folders
+from portal.storage import blobs, folders, zips
 from portal.storage.downloads import ZipEntry, zip_response
 from roost.layout import Layout
 from roost.protocol import Stream
@@ -103,7 +103,7 @@ def zipped(batch: Batch, proc: int | None = None) -> HttpResponseBase:
 
 
 def _zip_entries(batch: Batch, procs: range | None) -> Iterator[ZipEntry]:
-    layout = Layout(batch.pk, of_batch(batch, procs), _as_zipped)
+    layout = Layout(batch.pk, of_batch(batch, procs), zips.name_of)
     for result in of_batch(batch, procs):
         yield ZipEntry(
             layout.place(result),
@@ -112,10 +112,6 @@ def _zip_entries(batch: Batch, procs: range | None) -> Iterator[ZipEntry]:
             result.executable,
             result.kind == "directory",
         )
-
-
-def _as_zipped(path: str) -> str:
-    return path.replace("\\", "_")
 
 
 def _rows(attempts: QuerySet[Attempt]) -> QuerySet[Attempt, tuple[Any, ...]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+import re
 import stat
 import time
 import zipfile
@@ -13,6 +14,8 @@ from portal.storage.store import spool
 
 _ENTRIES_PER_QUERY = 128
 _DOS_DIRECTORY = 0x10
+# Windows takes a backslash for a separator, "C:" for a drive, and ".. " for "..".
+_LEADS_OUT = re.compile(r"\\|(?<=\A.):|(?<![^/])\.\.[. ]*(?![^/])")
 
 
 class ZipEntry(NamedTuple):
@@ -90,10 +93,13 @@ def _with_contents(entries: Iterable[ZipEntry]) -> Iterator[tuple[ZipEntry, Iter
             yield entry, [rows[sha256]] if sha256 in rows else blobs.chunks(sha256)
 
 
+def name_of(path: str) -> str:
+    """A member's name, which no unpacker can take for a place outside its folder."""
+    return _LEADS_OUT.sub("_", "/".join(part for part in path.split("/") if part not in ("", ".")))
+
+
 def _member(entry: ZipEntry, moment: tuple[int, int, int, int, int, int]) -> zipfile.ZipInfo:
-    # Unpackers on Windows take a backslash for a separator, so "..\x" must not get through.
-    parts = entry.path.replace("\\", "_").split("/")
-    path = "/".join("_" if part == ".." else part for part in parts if part not in ("", "."))
+    path = name_of(entry.path)
     member = zipfile.ZipInfo(f"{path}/" if entry.is_directory else path, moment)
     member.create_system = 3  # Unix, or else unpackers ignore the mode
     member.CRC = 0
