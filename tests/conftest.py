@@ -12,7 +12,7 @@ from tests.e2e.harness import Pool
 from tests.e2e.stack import Stack
 
 _DATABASE_FIXTURES = {"db", "transactional_db"}
-_ON_STACK = bool(os.environ.get("ROOST_TEST_STACK"))
+_ON_STACK = os.environ.get("ROOST_TEST_STACK")  # "disk" or "s3"
 
 
 def pytest_configure(config):
@@ -97,7 +97,18 @@ def _new_pool(request):
     """ROOST_TEST_STACK puts the production stack in the place of `roost up`."""
     if not _ON_STACK:
         return Pool(request.getfixturevalue("pool_template"))
-    return Stack(request.getfixturevalue("stack_template"))
+    stack = Stack(request.getfixturevalue("stack_template"))
+    if _ON_STACK == "s3":
+        stack.environment |= request.getfixturevalue("stacks_s3").environment
+    return stack
+
+
+@pytest.fixture(scope="module")
+def stacks_s3(tmp_path_factory):
+    from tests.seaweed import Seaweed
+
+    with Seaweed(tmp_path_factory.mktemp("s3")) as s3:
+        yield s3
 
 
 @pytest.fixture

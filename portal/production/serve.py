@@ -17,6 +17,14 @@ from portal.refusals import Refusal
 log = logging.getLogger(__name__)
 _NEEDED = ("ROOST_DATABASE_URL", "ROOST_REDIS_URL", "ROOST_PUBLIC_URL")
 _OLDEST_POSTGRESQL = 14  # for idle_session_timeout
+_READ_ONLY = "default_transaction_read_only=on"  # see office.py
+# A process that froze or vanished with a batch locked would hold up the dispatcher.
+_NO_LINGERING = "idle_in_transaction_session_timeout=30s"
+_NOTICING_A_DEAD_CLIENT = (
+    "tcp_keepalives_idle=5",
+    "tcp_keepalives_interval=2",
+    "tcp_keepalives_count=5",
+)
 
 
 def run(role: str, host: str, port: int) -> None:
@@ -48,8 +56,9 @@ def _set_up(role: str) -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
     os.umask(0o077)
     read = import_module("portal.settings")
-    if role == "dispatcher":  # see office.py
-        read.DATABASES["default"]["OPTIONS"]["options"] += " -c default_transaction_read_only=on"
+    options = read.DATABASES["default"]["OPTIONS"]
+    own = [_READ_ONLY if role == "dispatcher" else _NO_LINGERING, *_NOTICING_A_DEAD_CLIENT]
+    options["options"] = " ".join([*(f"-c {each}" for each in own), options["options"]])
     django.setup()
     from portal import schema
 
