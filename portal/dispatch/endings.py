@@ -62,7 +62,7 @@ class Endings:
         live.agent.rest_seconds = 0
         if refused:
             message = (
-                f"It named results that it had not sent, or outside its sandbox: {refused[:5]}"
+                f"It named results that it had not sent, or that its job cannot have: {refused[:5]}"
             )
             ended = structs.replace(ended, outcome=Outcome.OUTPUT_FAILED, message=message)
         exited = ended.outcome == Outcome.EXITED

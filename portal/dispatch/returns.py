@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -80,10 +81,13 @@ class Returns:
         return receiver.refused
 
     def _place(self, ended: Ended, destinations: Destinations, receiver: "_Receiver") -> None:
-        found = {
-            path: (OutputKind.FILE.value, *rest) for path, *rest in receiver.files(ended.outputs)
-        }
-        empty = [path for path in ended.directories if path not in found and receiver.allows(path)]
+        # A machine that could name any path could plant files all over its user's job folder.
+        asked = destinations.is_asked_for
+        files = receiver.files(ended.outputs, asked)
+        found = {path: (OutputKind.FILE.value, *rest) for path, *rest in files}
+        empty = [
+            path for path in ended.directories if path not in found and receiver.allows(path, asked)
+        ]
         for path, place in destinations.of_all(found, empty):
             kind, *content = found.get(path, (OutputKind.DIRECTORY.value, "", 0, False))
             self._outputs.append((ended.attempt, kind, path, storable(place), *content))
@@ -160,19 +164,21 @@ class _Receiver:
         self.taken.add(sha256)
         return sha256, size
 
-    def allows(self, path: str) -> bool:
-        try:
+    def allows(self, path: str, is_asked_for: Callable[[str], bool]) -> bool:
+        with suppress(BadPath):
             check_path(path)
-        except BadPath:
-            self.refused.append(storable(path))
-            return False
-        return True
+            if is_asked_for(path):
+                return True
+        self.refused.append(storable(path))
+        return False
 
-    def files(self, files: Iterable[OutputFile]) -> list[tuple[str, str, int, bool]]:
+    def files(
+        self, files: Iterable[OutputFile], is_asked_for: Callable[[str], bool] = bool
+    ) -> list[tuple[str, str, int, bool]]:
         return [
             (path, *content, file.executable)
             for path, file in {file.path: file for file in files}.items()
-            if self.allows(path) and (content := self.take(path, file.content))
+            if self.allows(path, is_asked_for) and (content := self.take(path, file.content))
         ]
 
 

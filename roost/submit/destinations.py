@@ -57,6 +57,8 @@ class Destinations:
         }
         # From a listed sandbox path to the names that it comes back under.
         self._listed: dict[str, list[str]] = {}
+        self._takes_what_is_new = job.transfer_output_files is None
+        self._new_folders = job.transfer_new_folders
         for listed in job.transfer_output_files or ():
             path = paths.normalise(paths.forward(listed))
             if job.preserve_relative_paths:
@@ -64,6 +66,13 @@ class Destinations:
             else:
                 name = "" if listed.endswith(("/", "\\")) else paths.last_name(path)
             self._listed.setdefault(path, []).append(name)
+
+    def is_asked_for(self, path: str) -> bool:
+        """Whether an honest machine could send it back."""
+        if self._takes_what_is_new:
+            return self._new_folders or "/" not in path
+        is_listed = any(above in self._listed for above, _ in _splits(path))
+        return is_listed or any(placeholders.MARK in each for each in self._listed)
 
     def of(self, path: str) -> list[str]:
         """The places of a sandbox path: several if it is listed both alone and in a folder."""
