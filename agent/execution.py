@@ -169,6 +169,9 @@ class Execution:
         detail = str(error)
         if isinstance(error, OSError):
             detail = f'"{os.path.basename(error.filename or "")}": {error.strerror}.'
+        elif isinstance(error, TransferError):  # the portal knows content only by its hash
+            for file in self._files:
+                detail = detail.replace(f" {file.sha256} ", f' "{file.path}" ')
         self._finish(Outcome.INPUT_FAILED, f"The job's inputs could not be staged. {detail}")
 
     def _give_back(self, trouble: str) -> None:

@@ -13,6 +13,7 @@ from portal import environment
 from portal.accounts import directory_settings
 from portal.data_folder import DataFolder
 from portal.environment import read
+from portal.storage import s3_settings
 
 # Lets classes such as ModelSerializer[User] be written as their type stubs declare them.
 django_stubs_ext.monkeypatch()
@@ -25,6 +26,8 @@ _assets = _package if (_package / "templates").is_dir() else _package.parent
 
 ROOST_DATA: Path = _data.path
 ROOST_BLOBS: Path = Path(env.str("ROOST_BLOBS", "") or ROOST_DATA / "blobs").absolute()
+ROOST_S3: s3_settings.Bucket | None = s3_settings.from_environment()
+ROOST_NGINX_BLOBS: bool = env.bool("ROOST_NGINX_BLOBS", False)
 ROOST_CONDA_CHANNEL: str = env.str("ROOST_CONDA_CHANNEL", "") or "conda-forge"
 ROOST_LEASE_SECONDS: float = read(
     "ROOST_LEASE_SECONDS", 2400.0, environment.positive_number, "a number of seconds above 0"
@@ -61,6 +64,8 @@ INSTALLED_APPS = [
     "portal.overview",
     "portal.installers",
     "portal.leavers",
+    "portal.backups",
+    "portal.space",
     "portal.audit",
 ]
 

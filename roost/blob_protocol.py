@@ -43,6 +43,13 @@ class Fingerprints(Struct):
     fingerprints: Annotated[list[Text], Meta(max_length=MAX_QUERY_ITEMS)]
 
 
+class Room(Struct):
+    """All that is about to be sent: the largest files by hash, and the size of the others."""
+
+    sizes: Annotated[dict[Sha256, Count], Meta(max_length=MAX_QUERY_ITEMS)]
+    further: Count = 0
+
+
 class UploadState(Struct):
     """Where a large file stands. It is stored once `sha256` is set."""
 

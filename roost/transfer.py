@@ -99,13 +99,19 @@ class Blobs:
         self._link = Link(session, url, patience)
 
     def upload(
-        self, files: Iterable[LocalFile], progress: Progress | None = None, skip_known: bool = True
+        self,
+        files: Iterable[LocalFile],
+        progress: Progress | None = None,
+        skip_known: bool = True,
+        ask_for_room: bool = False,
     ) -> int:
         """Returns the size of what had to be sent. Without `skip_known`, it does not ask first."""
         distinct = {file.sha256: file for file in files}
         needed = self._missing(list(distinct)) if skip_known else distinct
         to_send = [distinct[sha256] for sha256 in needed]
         total = sum(file.size for file in to_send)
+        if ask_for_room and total > wire.MAX_PACKED_FILE_BYTES:
+            self._ask_for_room(to_send)
         meter = _Meter(total, progress)
         small = (file for file in to_send if file.size <= wire.MAX_PACKED_FILE_BYTES)
         for pack, body in _read_ahead(list(wire.packs(small, lambda file: file.size))):
@@ -123,6 +129,21 @@ class Blobs:
             asked = wire.Hashes(list(sha256s[start : start + wire.MAX_QUERY_ITEMS]))
             missing += self._link.ask("missing", asked, wire.Hashes).sha256s
         return missing
+
+    def _ask_for_room(self, files: Sequence[LocalFile]) -> None:
+        """A quota then refuses all of them, and not only the last."""
+        ordered, named = sorted(files, key=lambda file: -file.size), wire.MAX_QUERY_ITEMS
+        sizes = {file.sha256: file.size for file in ordered[:named]}
+        self._link.ask("room", wire.Room(sizes, sum(file.size for file in ordered[named:])), dict)
+
+    def _wrong_content(self, sha256: str, target: Path) -> TransferError:
+        """The portal checks its copy, and refuses if the fault is there."""
+        try:
+            self._link.ask(f"{sha256}/doubt", {}, dict)
+        except TransferError as error:
+            if error.code == "damaged":
+                return error
+        return _corrupt(target)
 
     def _send_pack(self, body: bytes) -> None:
         self._link.persist(
@@ -158,6 +179,19 @@ class Blobs:
         Until then a large one grows beside it as SHA256.part, where a later call finds it.
         """
         sizes = dict(wanted)
+        try:
+            self._download(sizes, place, progress)
+        except TransferError as error:
+            for sha256 in sizes if error.code == "damaged" else ():
+                if sha256 in str(error):
+                    _partial(target := place(sha256), sha256).unlink(missing_ok=True)
+                    if target.name != sha256:
+                        error.args = (str(error).replace(sha256, f'"{target.name}"'),)
+            raise
+
+    def _download(
+        self, sizes: dict[str, int], place: Callable[[str], Path], progress: Progress | None
+    ) -> None:
         meter = _Meter(sum(sizes.values()), progress)
         small = (item for item in sizes.items() if item[1] <= wire.MAX_PACKED_FILE_BYTES)
         for pack in wire.packs(small, lambda item: item[1]):
@@ -176,7 +210,7 @@ class Blobs:
             content, target = body[start : start + size], place(sha256)
             start += size
             if hashlib.sha256(content).hexdigest() != sha256:
-                raise _corrupt(target)
+                raise self._wrong_content(sha256, target)
             with using_file(target, "write"):
                 partial = _partial(target, sha256)
                 partial.write_bytes(content)
@@ -191,7 +225,7 @@ class Blobs:
                     os.replace(partial, target)
                     return
                 partial.unlink()
-        raise _corrupt(target)
+        raise self._wrong_content(sha256, target)
 
     def _fetch_rest(self, sha256: str, size: int, partial: Path, meter: _Meter) -> str:
         with open(partial, "a+b") as file:

@@ -46,6 +46,7 @@ def upload_folder(
             Blobs(session, f"{api}/blobs").upload(
                 (LocalFile(files[file.path], file.sha256, file.size) for file in manifest.files),
                 progress,
+                ask_for_room=True,
             )
         except TransferError as error:
             if error.code == "wrong_hash":

@@ -19,7 +19,7 @@ from portal.accounts.models import User
 from portal.jobs import definitions, sql
 from portal.jobs.models import PROC_MASK, Batch, Job, job_id
 from portal.storage import blobs
-from portal.storage.store import store
+from portal.storage.store import Unavailable, store
 from roost.failure_records import FailureGroup, MachineShare
 from roost.reasons import Reason
 from roost.submit.findings import DescriptionError, Mistake
@@ -173,7 +173,7 @@ def _add_logs(batch: Batch, found: list[FailureGroup]) -> None:
 
 
 def _stored_end(sha256: str, size: int) -> bytes:
-    with suppress(FileNotFoundError), store().open(sha256) as file:
+    with suppress(FileNotFoundError, Unavailable), store().open(sha256) as file:
         file.seek(max(0, size - LOG_BYTES))
         return file.read(LOG_BYTES)
     return b""

@@ -15,7 +15,7 @@ from portal.jobs.models import Batch, Version
 from portal.leavers.models import HandOver, Inheritance
 from portal.pool.models import Machine
 from portal.recipes.models import Template
-from portal.storage import blobs
+from portal.storage import blobs, usage
 from portal.storage.models import Fingerprint, Folder, Holding
 from roost.submit.source import Source
 
@@ -55,7 +55,7 @@ def _holdings(order: HandOver) -> int:
     held = Holding.objects.filter(holder=blobs.user_holder(order.leaver_id))
     some = dict(held.values_list("pk", "blob")[:ROWS_PER_CHUNK])
     blobs.grant(blobs.user_holder(order.successor_id), some.values())
-    return Holding.objects.filter(pk__in=some).delete()[0]
+    return usage.release(Holding.objects.filter(pk__in=some))
 
 
 def _folders(order: HandOver) -> int:

@@ -9,7 +9,8 @@ from typing import IO, cast
 import msgspec
 
 from portal.refusals import Refusal
-from portal.storage import blobs, folders
+from portal.space import quotas
+from portal.storage import blobs, folders, integrity
 from portal.storage.intake import Intake, taking_in
 from portal.storage.store import check_room
 from roost.manifest import Entry, Manifest
@@ -54,12 +55,23 @@ class _BoundedReader:
 
 def unpack(holder: str, sha256: str, name: str) -> Manifest:
     """Stores the members of a zip that the holder has uploaded."""
-    if not blobs.held_sizes(holder, [sha256]):
+    if not blobs.reserve(holder, [sha256]):
         raise _refusal(name, "has not been uploaded. Upload it first.", "missing_content")
+    try:
+        return _unpack(holder, sha256, name)
+    except Refusal as refusal:
+        if refusal.code == "bad_zip" and (problem := integrity.check(sha256)):
+            raise blobs.Damaged(sha256, problem, name) from None
+        raise
+
+
+def _unpack(holder: str, sha256: str, name: str) -> Manifest:
     file, size = blobs.open_blob(sha256)
     with file, _open(_BoundedReader(file, size, name), name) as archive:
         members = _members(archive, name)
         _check_expansion(members, size, name)
+        expanded = sum(member.file_size for member in members.values())
+        quotas.check_upload(holder, expanded, f'the contents of "{name}"')
         with taking_in(holder, f'the contents of "{name}"') as intake:
             return _without_top_directory(_extract(archive, members, intake, name))
 

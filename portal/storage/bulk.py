@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from django.db import connection
-from django.utils import timezone
 
 T = TypeVar("T")
 
@@ -14,10 +13,6 @@ _ROWS_PER_STATEMENT = 500
 def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     for start in range(0, len(items), size):
         yield items[start : start + size]
-
-
-def now() -> object:
-    return connection.ops.adapt_datetimefield_value(timezone.now())
 
 
 def insert(target: str, rows: Sequence[Sequence[Any]], on_conflict: str = "DO NOTHING") -> None:
@@ -38,6 +33,16 @@ def select_in(query: str, keys: Sequence[str], *leading: str) -> Iterator[tuple[
             cursor.execute(f"{query} ({_marks(some)})", [*leading, *some])
             rows = cursor.fetchall()
         yield from rows
+
+
+def change_in(statement: str, keys: Sequence[str], *leading: str) -> int:
+    """Runs a statement that ends in "IN" over all the keys, and counts the rows changed."""
+    changed = 0
+    with connection.cursor() as cursor:
+        for some in slices(keys, _ROWS_PER_STATEMENT):
+            cursor.execute(f"{statement} ({_marks(some)})", [*leading, *some])
+            changed += cursor.rowcount
+    return changed
 
 
 def _marks(values: Sequence[object]) -> str:

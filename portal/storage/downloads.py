@@ -1,6 +1,7 @@
 """Answers that hold users' files, for Django's views."""
 
 import posixpath
+from collections import deque
 from collections.abc import Iterable
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -15,6 +16,7 @@ from portal.storage.zips import ZipEntry
 
 __all__ = ["DownloadView", "ZipEntry", "blob_response", "zip_response"]
 
+MAX_CHECKED_FOR_A_RANGE = 64 * 2**20
 _RASTER_TYPES = {
     ".png": "image/png",
     ".jpg": "image/jpeg",
@@ -45,10 +47,15 @@ def blob_response(
         headers["Content-Type"] = _RASTER_TYPES.get(suffix, "text/plain; charset=utf-8")
     if request.method == "HEAD":
         return HttpResponse(status=part.status, headers=headers)
-    chunks = blobs.chunks(sha256, part.start, part.end)
-    if part.end - part.start <= blobs.READ_BYTES:
-        return HttpResponse(b"".join(chunks), status=part.status, headers=headers)
-    blobs.check_present(sha256)
+    try:
+        if part.start < part.end and part.status == 206 and size <= MAX_CHECKED_FOR_A_RANGE:
+            deque(blobs.chunks(sha256), maxlen=0)  # a part has no hash of its own
+        chunks = blobs.chunks(sha256, part.start, part.end)
+        if part.end - part.start <= blobs.READ_BYTES:
+            return HttpResponse(b"".join(chunks), status=part.status, headers=headers)
+        blobs.check_present(sha256)
+    except blobs.Damaged as damaged:
+        raise blobs.Damaged(sha256, damaged.problem, name) from None
     return Download(chunks, part.status, headers)
 
 

@@ -1,6 +1,7 @@
 """One HTTP request and its answer in bare ASGI, where a body is read only when asked for."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -19,6 +20,7 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 Application = Callable[[Scope, Receive, Send], Awaitable[None]]
 
+log = logging.getLogger(__name__)
 SILENT_SENDER_SECONDS = 30.0
 SILENT_READER_SECONDS = 600.0
 _PIECE_BYTES = 512 * 2**10
@@ -106,7 +108,9 @@ class Exchange:
             yield
         except Refusal as refusal:
             if self._started:
-                raise  # the server drops the connection, so the reader sees an unfinished body
+                # The server drops the connection, so the reader sees an unfinished body.
+                log.warning("A download was broken off. %s", refusal.message)
+                return
             await self.answer(refusal.as_json(), refusal.status)
 
     async def finish(self, body: bytes = b"") -> None:

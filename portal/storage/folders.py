@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from threading import Lock
 
 import msgspec
-from django.utils import timezone
 
 from portal import db
 from portal.accounts.models import User
 from portal.refusals import Refusal
-from portal.storage import blobs, bulk
+from portal.storage import blobs, bulk, clock, locks
 from portal.storage.models import Folder, FolderEntry
-from portal.storage.store import reporting_full_disk
+from portal.storage.store import SHA256, reporting_full_disk
 from roost.manifest import BadPath, Entry, Manifest, check_path
 from roost.submit.views import ManifestView
 
@@ -27,7 +26,6 @@ _VIEW_COST = 20  # of an empty view, in entries
 
 # A machine may be a Windows one, where these leave the folder too.
 _ESCAPES_ON_WINDOWS = re.compile(r"^\\|^[A-Za-z]:[/\\]|(^|[/\\])\.\.($|[/\\])")
-_SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
 def owned(owner: User, folder_id: str) -> Folder:
@@ -35,8 +33,20 @@ def owned(owner: User, folder_id: str) -> Folder:
     folders = Folder.objects.filter(owner=owner, complete=True)
     folder = folders.filter(id=folder_id).first() if folder_id.isalnum() else None
     if folder is None:
-        raise Refusal("You have no such folder. Upload it again.", code="not_found", status=404)
+        raise _no_folder()
     return folder
+
+
+def pin(folder_id: str) -> None:
+    """For the transaction that names a folder. From then on it lasts as long as its names do."""
+    locks.referring()
+    taken_up = "UPDATE storage_folder SET wanted = NULL WHERE complete AND id IN"
+    if not bulk.change_in(taken_up, [folder_id]):
+        raise _no_folder()
+
+
+def _no_folder() -> Refusal:
+    return Refusal("You have no such folder. Upload it again.", code="not_found", status=404)
 
 
 def create(owner: User, manifest: Manifest) -> Folder:
@@ -44,14 +54,15 @@ def create(owner: User, manifest: Manifest) -> Folder:
     manifest = _tidied(manifest)
     _check_held(owner, manifest.files)
     digest = hashlib.sha256(msgspec.json.encode(manifest)).hexdigest()
-    folder = Folder.objects.filter(owner=owner, digest=digest, complete=True).first()
+    same = Folder.objects.filter(owner=owner, digest=digest, complete=True)
     with reporting_full_disk("the folder's list of files"):
-        if folder is None:
-            return _write(owner, manifest, digest)
-        with db.write():
-            folder.used_at = timezone.now()
-            folder.save(update_fields=["used_at"])
-    return folder
+        if folder := same.first():
+            with db.write():
+                locks.referring()
+                if same.filter(pk=folder.pk).update(wanted=clock.in_query()):
+                    _take_up(owner, manifest.files)
+                    return folder
+        return _write(owner, manifest, digest)
 
 
 def extended(base: Manifest, further: Manifest, at: str = "") -> Manifest:
@@ -185,7 +196,7 @@ def _check_directory_count(sorted_paths: Iterable[str]) -> None:
 
 def _check_held(owner: User, files: Sequence[Entry]) -> None:
     held = blobs.held_sizes(
-        blobs.user_holder(owner.pk), (f.sha256 for f in files if _SHA256.fullmatch(f.sha256))
+        blobs.user_holder(owner.pk), (f.sha256 for f in files if SHA256.fullmatch(f.sha256))
     )
     for file in files:
         if file.sha256 not in held:
@@ -204,6 +215,15 @@ def _check_held(owner: User, files: Sequence[Entry]) -> None:
             )
 
 
+def _take_up(owner: User, files: Sequence[Entry]) -> None:
+    """These holdings now last as long as a folder names them. Refuses if one has just gone."""
+    locks.referring(holder := blobs.user_holder(owner.pk))
+    sha256s = sorted({file.sha256 for file in files})
+    taken_up = "UPDATE storage_holding SET wanted = NULL WHERE holder = %s AND blob_id IN"
+    if bulk.change_in(taken_up, sha256s, holder) < len(sha256s):
+        _check_held(owner, files)
+
+
 def _write(owner: User, manifest: Manifest, digest: str) -> Folder:
     """Commits in chunks, so that other writers get in between. The last one reveals the folder."""
     folder = Folder(
@@ -211,16 +231,22 @@ def _write(owner: User, manifest: Manifest, digest: str) -> Folder:
         digest=digest,
         files=len(manifest.files),
         bytes=sum(file.size for file in manifest.files),
+        wanted=clock.now(),
     )
     values: list[tuple[object, ...]] = [
         *((folder.id, f.path, f.sha256, f.size, f.executable) for f in manifest.files),
         *((folder.id, path, None, 0, False) for path in manifest.directories),
     ]
     commits = list(bulk.slices(values, _ENTRIES_AT_A_TIME)) or [[]]
-    for some in commits:
+    for number, some in enumerate(commits):
         with db.write():
+            _take_up(owner, manifest.files[number * _ENTRIES_AT_A_TIME :][:_ENTRIES_AT_A_TIME])
             folder.complete = some is commits[-1]
-            folder.save(force_insert=some is commits[0])
+            unharmed = Folder.objects.filter(pk=folder.pk, digest=digest)
+            if not number:
+                folder.save(force_insert=True)
+            elif not unharmed.update(complete=folder.complete):  # its owner has dropped it
+                raise _no_folder()
             bulk.insert("storage_folderentry (folder_id, path, blob_id, size, executable)", some)
     return folder
 

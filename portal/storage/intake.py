@@ -9,9 +9,9 @@ from typing import IO
 
 import msgspec
 
-from portal import db
 from portal.refusals import Refusal
-from portal.storage import blobs, bulk
+from portal.space import quotas
+from portal.storage import blobs, bulk, transit
 from portal.storage.store import incoming, reporting_full_disk, store
 from roost.blob_protocol import (
     MAX_JSON_BYTES,
@@ -67,9 +67,11 @@ class Intake:
         return sha256
 
     def commit(self) -> None:
+        arrival = transit.announce(self._files)
         store().adopt(self._files)
-        with db.write():
+        with arrival.recording():
             blobs.record(self._rows, self._sizes)
+            blobs.mended([*self._rows, *self._files])
             blobs.grant(self._holder, [*self._rows, *self._files])
             remember(self._holder, self._fingerprints)
         self.discard()
@@ -104,6 +106,8 @@ def take_pack(holder: str, body: IO[bytes], length: int) -> list[str]:
         raise _bad_pack(str(error)) from None
     if PACK_PREFIX_BYTES + index_length + sum(offer.size for offer in offers) != length:
         raise _bad_pack("the sizes in its index do not add up to its length")
+    held = blobs.held_sizes(holder, (offer.sha256 for offer in offers if offer.sha256))
+    quotas.check_upload(holder, sum(o.size for o in offers if o.sha256 not in held), "these files")
     with taking_in(holder, "these files") as intake:
         return [intake.add(offer, body) for offer in offers]
 
@@ -135,7 +139,7 @@ def recall(holder: str, fingerprints: Sequence[str]) -> list[str | None]:
     keys = [fingerprint_key(fingerprint) for fingerprint in fingerprints]
     query = 'SELECT "key", blob_id FROM storage_fingerprint WHERE holder = %s AND "key" IN'
     known = dict(bulk.select_in(query, keys, holder))
-    held = blobs.held_sizes(holder, known.values())
+    held = blobs.reserve(holder, known.values())
     return [known[key] if known.get(key) in held else None for key in keys]
 
 

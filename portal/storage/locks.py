@@ -59,14 +59,17 @@ def if_free(name: str) -> Iterator[bool]:
         yield taken
 
 
-def referring() -> None:
+def referring(holder: str = "") -> None:
     """For a transaction that comes to need a blob or a folder: nothing is collected until it ends.
 
-    SQLite's one writer needs no more.
+    Updates of one `holder`'s holdings take turns, since their rows come in no set order.
+    SQLite's one writer needs neither lock.
     """
     if connection.vendor == "postgresql" and connection.in_atomic_block:
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock_shared(%s)", [_key(_REFERENCES)])
+            if holder:
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_key(holder)])
 
 
 class GaveWay(Exception):

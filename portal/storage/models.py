@@ -1,3 +1,5 @@
+"""Times that are floats are steady time: see `clock`."""
+
 import secrets
 
 from django.conf import settings
@@ -25,7 +27,8 @@ class Holding(models.Model):
 
     holder = models.CharField(max_length=40)
     blob = models.ForeignKey(Blob, models.PROTECT, db_constraint=False, related_name="holdings")
-    held_at = models.DateTimeField(default=timezone.now)
+    # When it was last uploaded or asked for. Null once a folder or a result has taken it up.
+    wanted = models.FloatField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["holder", "blob"], name="one_holding")]
@@ -44,7 +47,7 @@ class Upload(models.Model):
     name = models.TextField()
     size = models.BigIntegerField()
     received = models.BigIntegerField(default=0)  # this many bytes are durable
-    touched_at = models.DateTimeField(default=timezone.now)
+    touched = models.FloatField(default=0)
 
     class Meta:
         constraints = [
@@ -58,6 +61,76 @@ class Upload(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Piece(models.Model):
+    """A chunk of an upload, as an object in S3. It outlives its upload until it is collected."""
+
+    upload = models.ForeignKey(Upload, models.DO_NOTHING, db_constraint=False, related_name="+")
+    name = models.CharField(max_length=100)
+    offset = models.BigIntegerField(null=True)  # null: it does not count, or not yet
+    size = models.BigIntegerField(default=0)
+    since = models.FloatField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["upload", "offset"], name="one_piece")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Transit(models.Model):
+    """A file on its way into the store, or out of it."""
+
+    token = models.CharField(max_length=32, db_index=True)
+    sha256 = models.CharField(max_length=64, db_index=True)
+    leaving = models.BooleanField()
+    since = models.FloatField()
+
+    def __str__(self) -> str:
+        return self.sha256
+
+
+class Damage(models.Model):
+    """The blob is not what its hash says. Nobody is sent it, and whoever has it is asked for it."""
+
+    blob = models.OneToOneField(
+        Blob, models.CASCADE, primary_key=True, db_constraint=False, related_name="damage"
+    )
+    problem = models.CharField(max_length=20)
+    found = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.blob_id} is {self.problem}"
+
+
+class Clock(models.Model):
+    """One row."""
+
+    seconds = models.FloatField(default=0)
+    seen = models.DateTimeField(default=timezone.now)  # the wall clock at the last tick
+
+    def __str__(self) -> str:
+        return f"{self.seconds} s"
+
+
+class Total(models.Model):
+    """The size of a holder's holdings, as far as they are `Counted`."""
+
+    holder = models.CharField(primary_key=True, max_length=40)
+    bytes = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return self.holder
+
+
+class Counted(models.Model):
+    """One row."""
+
+    through = models.BigIntegerField()  # a holding's id
+
+    def __str__(self) -> str:
+        return str(self.through)
 
 
 class Fingerprint(models.Model):
@@ -82,8 +155,9 @@ class Folder(models.Model):
     digest = models.CharField(max_length=64, default="")  # of its manifest
     files = models.IntegerField(default=0)
     bytes = models.BigIntegerField(default=0)
-    complete = models.BooleanField(default=True)  # false while its entries are being written
-    used_at = models.DateTimeField(default=timezone.now)  # when it was last uploaded
+    complete = models.BooleanField(default=True)  # false while its entries are written or deleted
+    # When it was last uploaded. Null once a batch or a template has taken it up.
+    wanted = models.FloatField(null=True)
 
     class Meta:
         indexes = [models.Index(fields=["owner", "digest"], name="folder_by_content")]

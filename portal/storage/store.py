@@ -50,6 +50,9 @@ class Store(Protocol):
     def delete(self, sha256: str) -> None:
         """Safe to repeat."""
 
+    def tidy(self, sha256: str) -> None:
+        """Removes what an `adopt` that never ended has left, apart from the blob itself."""
+
 
 class DiskStore:
     def __init__(self, root: Path) -> None:
@@ -87,8 +90,15 @@ class DiskStore:
     def delete(self, sha256: str) -> None:
         self.path(sha256).unlink(missing_ok=True)
 
+    def tidy(self, sha256: str) -> None:
+        """A rename leaves nothing half done."""
+
 
 def store() -> Store:
+    if settings.ROOST_S3:
+        from portal.storage import s3  # needs the extra `production`
+
+        return s3.connected(settings.ROOST_S3)
     return DiskStore(settings.ROOST_BLOBS)
 
 

@@ -5,8 +5,10 @@ import io
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
+from django.conf import settings
 from django.contrib.auth.middleware import AuthenticationMiddleware
 from django.contrib.sessions.middleware import SessionMiddleware
 from django.core.handlers.asgi import ASGIRequest
@@ -18,7 +20,8 @@ from rest_framework.views import APIView
 
 from portal.db import in_thread
 from portal.refusals import Refusal
-from portal.storage import blobs, bulk, intake, ranges, uploads
+from portal.space import quotas
+from portal.storage import blobs, bulk, handoff, intake, integrity, pieces, ranges, uploads
 from portal.storage.exchange import Application, Exchange, Interrupted, Receive, Scope, Send
 from portal.storage.store import check_room, reporting_full_disk, spool
 from portal.storage.streaming import one_more_download
@@ -29,11 +32,15 @@ T = TypeVar("T")
 Authenticate = Callable[[Scope], Awaitable[str | None]]
 MayRead = Callable[[str, list[str]], Awaitable[bool]]
 
+PATIENCE_SECONDS = 20.0  # for work that outlasts a request; below any proxy's timeout
+_PAUSE_SECONDS = 0.5
 _ROWS_PER_QUERY = 128
 _MAX_PACK_BODY = wire.PACK_PREFIX_BYTES + wire.MAX_JSON_BYTES + wire.MAX_PACK_BYTES
 
 # Apart from the database's threads, which a slow disk must not use up.
-_disk_threads = ThreadPoolExecutor(max_workers=4, thread_name_prefix="storage")
+_disk_threads = ThreadPoolExecutor(
+    max_workers=16 if settings.ROOST_S3 else 4, thread_name_prefix="storage"
+)
 
 
 async def _on_disk_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -52,12 +59,17 @@ class _Call:
 
     async def missing(self) -> None:
         asked = (await self.exchange.json(wire.Hashes)).sha256s
-        held = await in_thread(blobs.held_sizes, self.holder, asked)
+        held = await in_thread(blobs.reserve, self.holder, asked)
         await self.exchange.answer(wire.Hashes([sha256 for sha256 in asked if sha256 not in held]))
 
     async def recall(self) -> None:
         asked = (await self.exchange.json(wire.Fingerprints)).fingerprints
         await self.exchange.answer({"sha256s": await in_thread(intake.recall, self.holder, asked)})
+
+    async def room(self) -> None:
+        asked = await self.exchange.json(wire.Room)
+        await in_thread(_check_quota, self.holder, asked)
+        await self.exchange.answer({})
 
     async def pack(self) -> None:
         length = self.exchange.length(_MAX_PACK_BODY)
@@ -76,7 +88,7 @@ class _Call:
     async def append(self, upload_id: str) -> None:
         length = self.exchange.length(wire.MAX_CHUNK_BYTES)
         offset = self.exchange.number("upload-offset")
-        chunk = await _on_disk_thread(uploads.Chunk, self.holder, upload_id, offset, length)
+        chunk = await _on_disk_thread(_chunk, self.holder, upload_id, offset, length)
         try:
             try:
                 async for piece in self.exchange.body():
@@ -87,7 +99,18 @@ class _Call:
             state = await _on_disk_thread(chunk.commit)
         finally:
             chunk.close()
+        if state.sha256 is None and not length and settings.ROOST_S3:
+            state = await self._joined(upload_id, state)
         await self.exchange.answer(state)
+
+    async def _joined(self, upload_id: str, state: wire.UploadState) -> wire.UploadState:
+        """The stored blob or, if that takes long, `state` again."""
+        with suppress(TimeoutError):
+            joining = asyncio.wrap_future(pieces.join(self.holder, upload_id))
+            state = await asyncio.wait_for(joining, PATIENCE_SECONDS)
+        if state.sha256 is None:
+            await asyncio.sleep(_PAUSE_SECONDS)  # the sender asks again at once
+        return state
 
     async def cancel(self, upload_id: str) -> None:
         await _on_disk_thread(uploads.cancel, self.holder, upload_id)
@@ -97,6 +120,7 @@ class _Call:
     async def fetch(self) -> None:
         asked = (await self.exchange.json(wire.Hashes)).sha256s
         sizes = await self._readable_sizes(asked)
+        await in_thread(_refuse_damaged, asked)
         length = sum(sizes[sha256] for sha256 in asked)
         with one_more_download(self.holder):
             headers = {**ranges.INERT, **ranges.OPAQUE, "Content-Length": str(length)}
@@ -107,10 +131,23 @@ class _Call:
         size = (await self._readable_sizes([sha256]))[sha256]
         await _on_disk_thread(blobs.check_present, sha256)
         part = ranges.select(sha256, size, self.exchange.header)
+        if handoff.suits(self.exchange, size, part):
+            await self.exchange.start(200, await _on_disk_thread(handoff.headers, sha256, part))
+            await self.exchange.finish()
+            return
         end = part.start if self.exchange.scope["method"] == "HEAD" else part.end
         with one_more_download(self.holder):
             await self.exchange.start(part.status, part.headers)
             await self.exchange.stream(blobs.chunks(sha256, part.start, end))
+
+    async def doubt(self, sha256: str) -> None:
+        """A reader got other bytes than the hash says. Only the portal's own reading counts."""
+        await self._readable_sizes([sha256])
+        with one_more_download(self.holder), suppress(TimeoutError):
+            checking = asyncio.wrap_future(integrity.check_soon(sha256))
+            if problem := await asyncio.wait_for(checking, PATIENCE_SECONDS):
+                raise blobs.Damaged(sha256, problem)
+        await self.exchange.answer({})
 
     async def _readable_sizes(self, sha256s: list[str]) -> dict[str, int]:
         """Refuses what is not the holder's exactly as what does not exist."""
@@ -120,6 +157,23 @@ class _Call:
             if len(sizes) == len(wanted):
                 return {**sizes, blobs.EMPTY: 0}
         raise Refusal("The portal has no such content for you.", code="not_found", status=404)
+
+
+def _chunk(holder: str, upload_id: str, offset: int, length: int) -> uploads.Chunk | pieces.Chunk:
+    kind = pieces.Chunk if settings.ROOST_S3 else uploads.Chunk
+    return kind(holder, upload_id, offset, length)
+
+
+def _check_quota(holder: str, asked: wire.Room) -> None:
+    """What was begun before is counted already, and mending a held blob takes no room."""
+    counted = blobs.held_sizes(holder, asked.sizes).keys() | uploads.begun(holder)
+    more = sum(size for sha256, size in asked.sizes.items() if sha256 not in counted)
+    quotas.check_upload(holder, more + asked.further, "these files")
+
+
+def _refuse_damaged(sha256s: Sequence[str]) -> None:
+    for sha256 in blobs.damage_of(sha256s):
+        blobs.check_present(sha256)
 
 
 def _end_to_end(sha256s: Sequence[str]) -> Iterator[bytes]:
@@ -132,6 +186,8 @@ def _end_to_end(sha256s: Sequence[str]) -> Iterator[bytes]:
 _ROUTES: list[tuple[re.Pattern[str], Callable[..., Awaitable[None]]]] = [
     (re.compile("POST /missing/?"), _Call.missing),
     (re.compile("POST /recall/?"), _Call.recall),
+    (re.compile("POST /room/?"), _Call.room),
+    (re.compile("POST /([0-9a-f]{64})/doubt/?"), _Call.doubt),
     (re.compile("POST /pack/?"), _Call.pack),
     (re.compile("POST /uploads/?"), _Call.start_upload),
     (re.compile("PATCH /uploads/([0-9a-f]{32})/?"), _Call.append),

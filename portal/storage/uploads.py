@@ -2,19 +2,19 @@
 
 import hashlib
 import os
-import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import timedelta
 from pathlib import Path
 from threading import Lock
 
-from django.utils import timezone
+from django.conf import settings
 from filelock import FileLock, Timeout
 
 from portal import db
 from portal.refusals import Refusal
-from portal.storage import blobs, intake
+from portal.space import quotas
+from portal.storage import blobs, clock, intake, transit
 from portal.storage.models import Upload
 from portal.storage.store import (
     check_room,
@@ -25,7 +25,7 @@ from portal.storage.store import (
 )
 from roost.blob_protocol import MAX_FILE_BYTES, Offer, UploadState
 
-KEEP_UNFINISHED = timedelta(days=7)
+KEEP_DAYS = 7  # an unfinished upload, and one that nothing has taken up
 MAX_UNFINISHED = 1000  # for each holder
 _MAX_RUNNING_HASHES = 4096
 
@@ -50,7 +50,7 @@ def start(holder: str, offer: Offer) -> UploadState:
             status=413,
         )
     sha256 = offer.sha256 or intake.recall(holder, [offer.fingerprint or ""])[0]
-    if sha256 and blobs.held_sizes(holder, [sha256]).get(sha256) == offer.size:
+    if sha256 and blobs.reserve(holder, [sha256]).get(sha256) == offer.size:
         return UploadState(received=offer.size, sha256=sha256)
     identity = {
         "holder": holder,
@@ -60,60 +60,50 @@ def start(holder: str, offer: Offer) -> UploadState:
     }
     upload = Upload.objects.filter(**identity).first()
     if upload is None:
-        sweep()
         _check_unfinished(holder)
-    check_room(offer.size - (upload.received if upload else 0), f'"{offer.name}"')
+    if not settings.ROOST_S3:
+        check_room(offer.size - (upload.received if upload else 0), f'"{offer.name}"')
     if upload is None:
         with reporting_full_disk(f'"{offer.name}"'), db.write():
-            name = offer.name.replace("\0", "")
-            upload, _ = Upload.objects.get_or_create(defaults={"name": name}, **identity)
+            if not (sha256 and blobs.held_sizes(holder, [sha256]).get(sha256) == offer.size):
+                quotas.check_upload(holder, offer.size, f'"{offer.name}"')  # mending takes no room
+            details = {"name": offer.name.replace("\0", ""), "touched": clock.now()}
+            upload, _ = Upload.objects.get_or_create(defaults=details, **identity)
     return UploadState(received=upload.received, id=upload.id)
+
+
+def begun(holder: str) -> set[str]:
+    return set(Upload.objects.filter(holder=holder).values_list("key", flat=True))
 
 
 def _check_unfinished(holder: str) -> None:
     if Upload.objects.filter(holder=holder).count() >= MAX_UNFINISHED:
         raise Refusal(
             f"You have {MAX_UNFINISHED:,} unfinished uploads, the most allowed. Finish some, "
-            f"or wait: each is dropped {KEEP_UNFINISHED.days} days after its last chunk.",
+            f"or wait: each is dropped {KEEP_DAYS} days after its last chunk.",
             code="too_many_uploads",
             status=429,
         )
 
 
 class Chunk:
-    """The sole right to append to an upload, from its creation until `close`."""
+    """The sole right to append to an upload on the disk, from its creation until `close`."""
 
     def __init__(self, holder: str, upload_id: str, offset: int, length: int) -> None:
-        self._name = f'"{_find(holder, upload_id).name}"'
+        self._name = f'"{find(holder, upload_id).name}"'
         with reporting_full_disk(self._name), ExitStack() as stack:
             stack.enter_context(_locked(upload_id))
-            self._upload = upload = _find(holder, upload_id)
+            self._upload = upload = find(holder, upload_id)
             self._path = _path(upload_id)
             self._path.touch()
             self._file = stack.enter_context(self._path.open("r+b"))
             if self._path.stat().st_size < upload.received:  # somebody has emptied incoming/
                 self._note_received(0)
-            self._check_place(offset, length)
+            check_place(upload, offset, length)
             check_room(length, self._name)
             self._file.truncate(offset)
             self._hash = self._caught_up_hash()
             self._resources = stack.pop_all()
-
-    def _check_place(self, offset: int, length: int) -> None:
-        received = self._upload.received
-        if offset != received:
-            raise Refusal(
-                f"{self._name} continues at byte {received}, not {offset}.",
-                code="wrong_offset",
-                status=409,
-                extra={"received": received},
-            )
-        if offset + length > self._upload.size:
-            raise Refusal(
-                f"{self._name} is longer than the {self._upload.size:,} bytes announced.",
-                code="too_large",
-                status=413,
-            )
 
     def _caught_up_hash(self) -> _RunningHash:
         with _running_lock:
@@ -138,7 +128,7 @@ class Chunk:
         with reporting_full_disk(self._name):
             self._file.flush()
             if self._hash.length == upload.size:
-                return UploadState(received=upload.size, sha256=self._finish())
+                return self._finish()
             os.fsync(self._file.fileno())
             if upload.received == 0:
                 sync_directory(self._path.parent)
@@ -152,26 +142,21 @@ class Chunk:
     def _note_received(self, received: int) -> None:
         with db.write():
             Upload.objects.filter(id=self._upload.id).update(
-                received=received, touched_at=timezone.now()
+                received=received, touched=clock.in_query()
             )
         self._upload.received = received
 
-    def _finish(self) -> str:
+    def _finish(self) -> UploadState:
         upload, sha256 = self._upload, self._hash.digest.hexdigest()
         self._file.close()
-        try:
+        with dropped_if_wrong(upload):
             intake.check_hash(upload.name, upload.key if upload.verified else None, sha256)
-        except Refusal:
-            _drop(upload.id)
-            raise
+        if upload.size <= blobs.MAX_ROW_BYTES:
+            return finish_as_row(upload, self._path.read_bytes())
+        arrival = transit.announce([sha256])
         store().adopt({sha256: self._path})
-        with db.write():
-            blobs.record({}, {sha256: upload.size})
-            blobs.grant(upload.holder, [sha256])
-            if not upload.verified:
-                intake.remember(upload.holder, {upload.key: sha256})
-            Upload.objects.filter(id=upload.id).delete()
-        return sha256
+        with arrival.recording():
+            return record(upload, sha256)
 
     def close(self) -> None:
         # On a full disk the last flush fails again; the next chunk cuts those bytes off.
@@ -181,34 +166,76 @@ class Chunk:
             _remove_lock(self._upload.id)
 
 
-def cancel(holder: str, upload_id: str) -> None:
-    _find(holder, upload_id)
+def check_place(upload: Upload, offset: int, length: int) -> None:
+    if offset != upload.received:
+        raise wrong_offset(upload, offset)
+    if offset + length > upload.size:
+        raise Refusal(
+            f'"{upload.name}" is longer than the {upload.size:,} bytes announced.',
+            code="too_large",
+            status=413,
+        )
+
+
+def wrong_offset(upload: Upload, offset: int) -> Refusal:
+    return Refusal(
+        f'"{upload.name}" continues at byte {upload.received}, not {offset}.',
+        code="wrong_offset",
+        status=409,
+        extra={"received": upload.received},
+    )
+
+
+@contextmanager
+def dropped_if_wrong(upload: Upload) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code == "wrong_hash":
+            forget(upload.id)
+        raise
+
+
+def finish_as_row(upload: Upload, content: bytes) -> UploadState:
+    with db.write():
+        state = record(upload, *blobs.put_rows([content]))
+    _path(upload.id).unlink(missing_ok=True)
+    return state
+
+
+def record(upload: Upload, sha256: str) -> UploadState:
+    """The upload has become this blob. Runs in the caller's transaction."""
+    blobs.record({}, {sha256: upload.size})
+    blobs.mended([sha256])
+    blobs.grant(upload.holder, [sha256])
+    if not upload.verified:
+        intake.remember(upload.holder, {upload.key: sha256})
+    Upload.objects.filter(id=upload.id).delete()
+    return UploadState(received=upload.size, sha256=sha256)
+
+
+def cancel(holder: str, upload_id: str, untouched_since: float | None = None) -> None:
+    find(holder, upload_id)
     with _locked(upload_id):
-        _drop(upload_id)
+        if untouched_since is not None and find(holder, upload_id).touched >= untouched_since:
+            return
+        forget(upload_id)
     _remove_lock(upload_id)
 
 
-def sweep() -> None:
-    """Drops the uploads that nobody came back for, and what a crash left in incoming/."""
-    for upload in list(Upload.objects.filter(touched_at__lt=timezone.now() - KEEP_UNFINISHED)):
-        with suppress(Refusal):  # it has just come back to life, or gone
-            cancel(upload.holder, upload.id)
-    oldest = time.time() - KEEP_UNFINISHED.total_seconds()
-    for path in incoming().iterdir():
-        with suppress(FileNotFoundError):
-            if path.stat().st_mtime < oldest and not Upload.objects.filter(id=path.stem).exists():
-                path.unlink()
-
-
-def _find(holder: str, upload_id: str) -> Upload:
+def find(holder: str, upload_id: str) -> Upload:
     upload = Upload.objects.filter(holder=holder, id=upload_id).first()
     if upload is None:
-        raise Refusal(
-            "This upload has finished or was dropped. Offer the file again.",
-            code="no_upload",
-            status=404,
-        )
+        raise no_upload()
     return upload
+
+
+def no_upload() -> Refusal:
+    return Refusal(
+        "This upload has finished or was dropped. Offer the file again.",
+        code="no_upload",
+        status=404,
+    )
 
 
 def _path(upload_id: str) -> Path:
@@ -232,7 +259,7 @@ def _remove_lock(upload_id: str) -> None:
     _path(upload_id).with_suffix(".lock").unlink(missing_ok=True)
 
 
-def _drop(upload_id: str) -> None:
+def forget(upload_id: str) -> None:
     _path(upload_id).unlink(missing_ok=True)
     with db.write():
         Upload.objects.filter(id=upload_id).delete()

@@ -209,7 +209,7 @@ def test_corrupt_content_is_never_placed(alice, tmp_path, size):
     alice.store(content)
     store().path(sha(content)).write_bytes(bytes(size))
     (tmp_path / "down").mkdir()
-    with pytest.raises(TransferError, match=r"result\.dat.*wrong SHA-256"):
+    with pytest.raises(TransferError, match=r"result\.dat. is corrupt"):
         alice.blobs.download([(sha(content), size)], lambda _: tmp_path / "down" / "result.dat")
     assert list((tmp_path / "down").iterdir()) == []
 

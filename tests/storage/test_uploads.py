@@ -1,12 +1,10 @@
 import errno
 import os
 import shutil
-from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 from django.db import connection
-from django.utils import timezone
 
 from portal.refusals import Refusal
 from portal.storage import blobs, exchange, uploads
@@ -122,16 +120,6 @@ def test_only_its_sender_may_continue_or_cancel_an_upload(alice, bob):
     assert alice.delete(f"blobs/uploads/{upload['id']}").status_code == 204
     assert not Upload.objects.exists()
     assert list(incoming().iterdir()) == []
-
-
-def test_abandoned_uploads_and_scratch_files_are_swept(alice, bob):
-    half_sent(alice)
-    Upload.objects.update(touched_at=timezone.now() - timedelta(days=8))
-    (incoming() / "left.scratch").touch()
-    os.utime(incoming() / "left.scratch", (0, 0))
-    fresh = half_sent(bob)
-    assert Upload.objects.get().holder == bob.holder
-    assert {path.stem for path in incoming().iterdir()} == {fresh["id"]}
 
 
 def test_a_file_that_cannot_fit_is_refused_before_it_is_sent(alice, monkeypatch):

@@ -1,0 +1,1 @@
+"""Storage over years: quotas, retention, deleting batches, and collecting what nothing needs."""
