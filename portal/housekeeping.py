@@ -24,6 +24,11 @@ CHORES: dict[str, float] = {
     "portal.audit.trail.prune": 900,
     "portal.jobs.mirror.mirror_due": 3,
     "portal.overview.sampling.sample": 30,
+    "portal.storage.clock.tick": 30,
+    "portal.space.retention.advance": 60,
+    "portal.space.collector.finish_deletions": 3,
+    "portal.space.collector.collect": 120,
+    "portal.space.damage.follow_up": 60,
     "portal.housekeeping.leave_a_mark": 10,
 }
 _PAUSE_AFTER_A_FAULT = 30

@@ -19,6 +19,7 @@ api: list[URLPattern | URLResolver] = [
     path("", include("portal.pool.sharing_api")),
     path("", include("portal.storage.api")),
     path("", include("portal.notices.api")),
+    path("", include("portal.space.api")),
 ]
 
 urlpatterns = [
@@ -37,6 +38,7 @@ urlpatterns = [
     path("", include("portal.notices.views")),
     path("", include("portal.overview.views")),
     path("", include("portal.pool.urls")),
+    path("", include("portal.space.views")),
 ]
 
 handler400 = "portal.pages.errors.bad_request"

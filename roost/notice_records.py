@@ -6,7 +6,7 @@ from msgspec import Struct
 
 
 class Notice(Struct, kw_only=True):
-    """Also a webhook's body. `kind` is "started", "completed", "failed" or "held"."""
+    """Also a webhook's body. `kind` is "started", "completed", "failed", "held" or "expiring"."""
 
     id: int
     kind: str

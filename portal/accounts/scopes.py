@@ -9,7 +9,9 @@ from portal.refusals import Refusal
 from roost.account_records import SCOPES
 
 _READING = ("GET", "HEAD", "OPTIONS")
-_READING_BY_POST = re.compile(r"/api/v1/(blobs/fetch|check|feed|fit|form)/?")
+_READING_BY_POST = re.compile(
+    r"/api/v1/(blobs/fetch|blobs/[0-9a-f]{64}/doubt|check|feed|fit|form)/?"
+)
 # Even their lists are secret: a webhook's address lets anyone post to it.
 _OWN_CREDENTIALS = re.compile(r"/api/v1/(tokens|webhooks)/.*", re.DOTALL)
 _WAYS_IN = re.compile(r"/api/v1/(me|users|invitations|join-tokens|join-requests)/.*", re.DOTALL)

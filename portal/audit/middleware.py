@@ -20,6 +20,7 @@ EVERYDAY = (
     "portal.jobs.",
     "portal.notices.",
     "portal.recipes.",
+    "portal.space.",
     "portal.storage.",
 )
 _READING = ("GET", "HEAD", "OPTIONS")

@@ -33,6 +33,8 @@ KINDS = {
     "token": "API tokens",
     "group": "Groups",
     "hand_over": "Hand-overs",
+    "quota": "Quotas",
+    "retention": "Retention",
     "batch": "Others’ batches",
     "join_token": "Join tokens",
     "machine": "Machines",

@@ -123,9 +123,14 @@ class Backlog:
         held = models.Job.objects.filter(pk__range=keys, state=State.HELD, attempts__gt=0)
         batch.queued.held_after_running = held.count()
 
-    def forget(self, batch: OpenBatch) -> None:
+    def close(self, batch: OpenBatch) -> None:
+        """None of its jobs waits any more, and no match made so far is claimed."""
         self.pool.close_all(batch.queued)
         self._scans.pop(batch.id, None)
+        batch.revision = -1
+
+    def forget(self, batch: OpenBatch) -> None:
+        self.close(batch)
         del self.batches[batch.id]
 
     def scan(self) -> None:

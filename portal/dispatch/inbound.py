@@ -137,7 +137,9 @@ class Inbound:
             return
         batch, proc = key >> PROC_BITS, key & PROC_MASK
         steps = models.Step.objects.filter(batch=batch, first__lte=proc).defer("definition")
-        step = steps.select_related("batch").latest("first")
+        self.state.lock(batch)
+        if (step := steps.select_related("batch").order_by("first").last()) is None:
+            return  # the batch has been deleted
         job = definitions.of(step, version).job(batch, proc)
         self.endings.returns.ended(step.batch.owner_id, agent.machine.id, job, ended, logged=True)
         self.state.changed_batches.add(batch)

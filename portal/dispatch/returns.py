@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from portal.jobs import causes, sql
 from portal.jobs.models import OutputKind
+from portal.refusals import Refusal
 from portal.storage import blobs
 from roost.manifest import BadPath, check_path
 from roost.protocol import Checkpoint, Content, Ended, Log, OutputFile, Progress, Stream, Usage
@@ -116,7 +117,7 @@ class Returns:
             blobs.record(self._contents, {})
         for owner, sha256s in self._grants.items():
             if sha256s:
-                blobs.grant(blobs.user_holder(owner), sha256s)
+                blobs.grant_results(blobs.user_holder(owner), sha256s)
         sql.insert("jobs_output", _OUTPUT_COLUMNS, self._outputs)
         sql.run_many(
             f"UPDATE jobs_attempt SET state = %s, started = COALESCE(started, %s), {_USAGE}"
@@ -206,6 +207,7 @@ def stderr_end(machine: int, job: Job, ended: Ended) -> str:
     data = content.data or b""
     if content.sha256 and not data:
         for sha256, size in blobs.held_sizes(machine_holder(machine), [content.sha256]).items():
-            data = blobs.read(sha256, offset=max(0, size - _QUOTED_BYTES))
+            with suppress(Refusal):  # a fault of the store must not stop the dispatcher
+                data = blobs.read(sha256, offset=max(0, size - _QUOTED_BYTES))
     lines = causes.quote(data[-_QUOTED_BYTES:].decode(errors="replace"))
     return storable("".join(f"\n{line}" for line in lines))

@@ -55,6 +55,10 @@ class State:
     def read(self, batch_id: int) -> None:
         holds = (live.hold for live in self.lives.values())
         batch = self.backlog.read(batch_id, self.clock, holds)
+        if batch is None and (deleted := self.backlog.batches.get(batch_id)):
+            self.backlog.close(deleted)
+            own = [live for live in self.lives.values() if live.batch is deleted]
+            self.stop(live for live in own if not live.stopping)
         if batch and batch.lives:
             keys = (job_id(batch_id, 0), job_id(batch_id, PROC_MASK))
             attempts = models.Attempt.objects.filter(models.LIVE, job__pk__range=keys)

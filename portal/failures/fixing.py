@@ -26,6 +26,7 @@ from portal.jobs.models import (
 from portal.jobs.moves import Cause, Move
 from portal.jobs.safeguards import STOPS
 from portal.refusals import Refusal
+from portal.storage import folders
 from roost.failure_records import Changes, Fixed, FixOrder
 from roost.submit.edits import is_editable
 from roost.submit.findings import Finding
@@ -137,6 +138,7 @@ class _Fix:
         return _Mended(amended, steps, [*about_files, *news])
 
     def _store(self, mended: _Mended) -> int:
+        folders.pin(mended.amended.folder.pk)
         version = Version.objects.create(
             batch=self._batch,
             number=definitions.newest(self._batch) + 1,

@@ -6,6 +6,7 @@ from django.db.models import (
 
 from portal.accounts.models import User
 from portal.refusals import Refusal
+from portal.space.models import Deletion
 
 from .models import Batch
 
@@ -23,8 +24,17 @@ def batch_for(user: User, batch_id: int) -> Batch:
     found = batches.filter(pk=batch_id).first() if batch_id <= MAX_BATCH else None
     if found is None:
         whose = "There is" if user.is_admin else "You have"
-        raise Refusal(f"{whose} no batch {batch_id}.", code="no_such_batch", status=404)
+        message = _fate(user, batch_id) or f"{whose} no batch {batch_id}."
+        raise Refusal(message, code="no_such_batch", status=404)
     return found
+
+
+def _fate(user: User, batch_id: int) -> str:
+    gone = Deletion.objects.filter(pk=min(batch_id, MAX_BATCH)).first()
+    if gone is None or not (user.is_admin or gone.owner_id == user.pk):
+        return ""
+    how = f"was deleted by {gone.actor}" if gone.actor else "expired, and was deleted"
+    return f"Batch {batch_id} {how} on {gone.at:%Y-%m-%d}."
 
 
 def owned_batch(user: User, batch_id: int) -> Batch:

@@ -103,7 +103,8 @@ def _check(user: User, batch: Batch, procs: Procs) -> None:
 def ordering(batch: Batch) -> Iterator[None]:
     """A transaction whose changes the dispatcher must follow."""
     with write():
-        Batch.objects.filter(pk=batch.pk).update(revision=F("revision") + 1)  # also locks it
+        if not Batch.objects.filter(pk=batch.pk).update(revision=F("revision") + 1):  # locks it
+            raise Refusal(f"Batch {batch.pk} has been deleted.", code="no_such_batch", status=404)
         yield
         notify.batch_changed(batch.pk)
 

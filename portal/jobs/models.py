@@ -213,6 +213,11 @@ LIVE = models.Q(ended=None)
 LOST = "lost"  # the one outcome that no agent reports
 
 
+def _by_blob(column: str, name: str) -> models.Index:
+    """Tells the collector whether a blob is still needed."""
+    return models.Index(fields=[column], condition=models.Q(**{f"{column}__gt": ""}), name=name)
+
+
 class Attempt(models.Model):
     id = models.CharField(primary_key=True, max_length=32)  # sorts by the time of the claim
     job = models.ForeignKey(
@@ -260,7 +265,11 @@ class Attempt(models.Model):
     stderr_destination = models.TextField(db_default="")  # also empty if it was merged into stdout
 
     class Meta:
-        indexes = [models.Index(fields=["machine"], condition=LIVE, name="live_by_machine")]
+        indexes = [
+            models.Index(fields=["machine"], condition=LIVE, name="live_by_machine"),
+            _by_blob("stdout_sha256", "stdout_by_blob"),
+            _by_blob("stderr_sha256", "stderr_by_blob"),
+        ]
         constraints = [
             models.UniqueConstraint(fields=["job", "number"], name="attempts_in_order"),
             models.UniqueConstraint(fields=["job"], condition=LIVE, name="one_live_attempt"),
@@ -289,6 +298,9 @@ class Output(models.Model):
     sha256 = models.CharField(max_length=64, blank=True)
     size = models.BigIntegerField(default=0)
     executable = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [_by_blob("sha256", "outputs_by_blob")]
 
     def __str__(self) -> str:
         return self.path

@@ -13,6 +13,7 @@ from portal.db import write
 from portal.notices import wishes
 from portal.pool.fit import Fit, fit
 from portal.refusals import Refusal
+from portal.space import quotas
 from portal.storage import folders
 from portal.storage.models import Folder
 from roost.reasons import Reason
@@ -65,6 +66,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
     stored = msgspec.json.encode(source).decode()
     if earlier := _repeated(owner, folder, stored, key):
         return earlier
+    quotas.check_submit(owner.pk)
     checked = check(owner, folder, source)
     if checked.errors or not checked.plan or not checked.review:
         raise refusal(checked.findings)
@@ -147,6 +149,7 @@ def _store(batch: Batch, folder: Folder, planned: Plan, definitions: Sequence[De
     batch.lingers = any(each.attribute(1, each.first, "leavejobinqueue") for each in definitions)
     submitted_held = _SUBMITTED_HELD._replace(actor=batch.owner.username)
     with write():
+        folders.pin(folder.pk)
         prepared.insert(batch)
         if batch.name == planned.batch_name != planned.name_as(batch.pk):
             batch.name = planned.name_as(batch.pk)

@@ -62,10 +62,10 @@ def _attempt(send: Callable[[Delivery], None], delivery: Delivery) -> str:
 
 def _mail(delivery: Delivery) -> None:
     notice = row_of(delivery.notice)
-    body = (
-        f"{notice.message}\n\n{notice.url}\n\n"
-        f"{notice.owner} asked for this mail, with `notification` in the batch's description.\n"
-    )
+    why = f"{notice.owner} asked for this mail, with `notification` in the batch's description."
+    if notice.kind == "expiring":
+        why = f"All your batches, with their dates: {settings.ROOST_URL}/storage/?order=oldest"
+    body = f"{notice.message}\n\n{notice.url}\n\n{why}\n"
     send_mail(f"[Roost] {notice.message}", body, settings.DEFAULT_FROM_EMAIL, [delivery.address])
 
 

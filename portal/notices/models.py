@@ -10,7 +10,7 @@ class Notice(models.Model):
 
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="notices")
     batch = models.ForeignKey(Batch, models.CASCADE, related_name="notices")  # the newest
-    kind = models.CharField(max_length=10)  # "started", "completed", "failed" or "held"
+    kind = models.CharField(max_length=10)  # "started", "completed", "failed", "held", "expiring"
     batches = models.IntegerField()
     counts = models.JSONField()  # state -> jobs
     message = models.TextField()

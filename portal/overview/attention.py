@@ -16,6 +16,7 @@ from portal.pages.templatetags.ui import counted, size
 from portal.pool.actions import enrolled
 from portal.pool.models import JoinRequest
 from portal.pool.queries import machine_rows
+from portal.space import damage
 from roost.overview_records import Concern
 from roost.reasons import Reason
 
@@ -30,7 +31,7 @@ def concerns(free_bytes: int, disk_bytes: int) -> list[Concern]:
     found = list(_processes()) if settings.ROOST_REDIS_URL else []
     if free_bytes < max(LOW_DISK_BYTES, LOW_DISK_SHARE * disk_bytes):
         found.append(Concern(f"Central storage has only {size(free_bytes)} free.", "#storage"))
-    return [*found, *_machines(), *_jobs(), *_services()]
+    return [*damage.concerns(), *found, *_machines(), *_jobs(), *_services()]
 
 
 def _listed(names: Sequence[str]) -> str:

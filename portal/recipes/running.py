@@ -10,6 +10,7 @@ from portal.db import write
 from portal.jobs import submission
 from portal.jobs.models import Batch
 from portal.refusals import Refusal
+from portal.space import quotas
 from portal.storage import blobs, folders
 from roost.manifest import Manifest
 from roost.submit.findings import DescriptionError, Mistake
@@ -40,8 +41,11 @@ def run(user: User, template: Template, asked: TemplateRun, key: str = "") -> Ba
     except Mistake as mistake:
         raise Refusal(str(mistake), code="bad_value") from None
     manifest = filling.part_of(manifest, needed)
+    holder, sizes = blobs.user_holder(user.pk), {file.sha256: file.size for file in manifest.files}
     with write():
-        blobs.grant(blobs.user_holder(user.pk), (file.sha256 for file in manifest.files))
+        more = sum(sizes.values()) - sum(blobs.held_sizes(holder, sizes).values())
+        quotas.check_upload(holder, more, "the template's files")
+        blobs.grant(holder, blobs.sizes(sizes))  # some have gone if the template just has
     name = asked.name.strip() or ("" if planned.batch_name else template.name)
     return submission.submit(user, folders.create(user, manifest), planned.source, name, key)
 

@@ -77,6 +77,8 @@ def _store(template: Template, groups: list[UserGroup] | None) -> None:
     template.changed = timezone.now()
     try:
         with write():
+            for folder in sorted({template.origin_id, template.folder_id}):
+                folders.pin(folder)
             template.save()
             if groups is not None:
                 template.groups.set(groups)

@@ -47,6 +47,7 @@ class Term(models.Model):
     finished = models.DateTimeField(null=True)
     since = models.FloatField(default=0, db_index=True)
     warned = models.FloatField(null=True)
+    bytes = models.BigIntegerField(default=0)  # its size then
 
     def __str__(self) -> str:
         return f"term of batch {self.batch_id}"

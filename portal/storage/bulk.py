@@ -26,7 +26,7 @@ def insert(target: str, rows: Sequence[Sequence[Any]], on_conflict: str = "DO NO
             )
 
 
-def select_in(query: str, keys: Sequence[str], *leading: str) -> Iterator[tuple[Any, ...]]:
+def select_in(query: str, keys: Sequence[str], *leading: str | int) -> Iterator[tuple[Any, ...]]:
     """Runs a query that ends in "IN" over all the keys."""
     for some in slices(keys, _ROWS_PER_STATEMENT):
         with connection.cursor() as cursor:

@@ -99,6 +99,7 @@ class Damage(models.Model):
     )
     problem = models.CharField(max_length=20)
     found = models.DateTimeField(default=timezone.now)
+    told = models.BooleanField(default=False)  # admins have been mailed
 
     def __str__(self) -> str:
         return f"{self.blob_id} is {self.problem}"

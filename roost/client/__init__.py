@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .notices import NoticesClient
     from .people import PeopleClient
     from .pool import PoolClient
+    from .storage import StorageClient
     from .templates import TemplateClient
     from .tokens import TokensClient
 
@@ -57,6 +58,13 @@ class Client(
         from .pool import PoolClient
 
         return PoolClient(self._portal)
+
+    @property
+    def storage(self) -> "StorageClient":
+        """What is stored, quotas, and keeping or deleting batches."""
+        from .storage import StorageClient
+
+        return StorageClient(self._portal)
 
     @property
     def templates(self) -> "TemplateClient":

@@ -31,6 +31,8 @@ _EVENTS = {
     "edit": ("Edited", "idle"),
     "fix": ("Fixed", "idle"),
     "hand_over": ("Handed over", "idle"),
+    "keep": ("Kept", "completed"),
+    "let_expire": ("No longer kept", "idle"),
     "bar": ("Machine barred", "held"),
     "trial_passed": ("Trial passed", "completed"),
 }
