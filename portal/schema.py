@@ -1,9 +1,12 @@
 """Whether a database is there, and which version of Roost it matches."""
 
+from typing import Any
+
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, DatabaseError, connection, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 
 from portal.data_folder import DataFolder
@@ -37,10 +40,11 @@ class Schema:
     def is_current(self) -> bool:
         return len(self.applied) == len(self._loader.graph.nodes)
 
-    def models(self) -> list[type[Model]]:
-        """One for each table, as it is in this database."""
+    def models(self, *, with_record: bool = False) -> list[type[Model]]:
+        """One for each table, as it is in this database. The record is that of migrations."""
         apps = self._loader.project_state(self.applied).apps
-        every = apps.get_models(include_auto_created=True)
+        record: list[Any] = [MigrationRecorder.Migration] if with_record else []
+        every = [*apps.get_models(include_auto_created=True), *record]
         return [model for model in every if model._meta.managed and not model._meta.proxy]
 
     def migrate(self, up_to: list[Key] | None = None) -> None:
@@ -50,10 +54,6 @@ class Schema:
         needed = dict.fromkeys(key for target in targets for key in graph.forwards_plan(target))
         if plan := [(graph.nodes[key], False) for key in needed if key not in self.applied]:
             self._executor.migrate(targets, plan)
-
-
-def migrate() -> None:
-    Schema().migrate()
 
 
 def require_current() -> None:

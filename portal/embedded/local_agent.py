@@ -124,6 +124,13 @@ class LocalAgent:
         return {**kept, "no_proxy": ",".join(filter(None, direct)), "ROOST_JOIN_TOKEN": token}
 
 
+class MovedAgent(LocalAgent):
+    """After a move to production it keeps its place in the pool, and has no way to enrol."""
+
+    def _join_token(self) -> str | None:
+        return "" if self._state.exists() else None
+
+
 def _ending_with_this_thread() -> Callable[[], None] | None:
     """Has Linux send the child SIGTERM when its parent goes, even by SIGKILL."""
     if sys.platform != "linux":

@@ -3,13 +3,11 @@
 import asyncio
 import socket
 import ssl
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
-from portal.asgi import application
-from portal.db import in_thread
 from portal.embedded import timers
 from portal.embedded.local_agent import LocalAgent
-from portal.pool import departures
 from portal.server import Server
 from portal.tls.listener import SecureListener
 
@@ -22,16 +20,23 @@ class Certificate(Protocol):
 
 class PortalServer(Server):
     def __init__(
-        self, agent: LocalAgent | None, secure: tuple[socket.socket, Certificate] | None
+        self,
+        application: Any,
+        agent: LocalAgent | None,
+        secure: tuple[socket.socket, Certificate] | None,
     ) -> None:
         """`secure` is the listener for HTTPS. Those given to `run` serve plain HTTP."""
         super().__init__(application, lifespan="on")
         self._agent, self._secure = agent, secure
+        self.duties: list[Callable[[], Coroutine[Any, Any, None]]] = []  # run while it serves
         self._tasks: list[asyncio.Task[None]] = []
+
+    def stop(self) -> None:
+        self.should_exit = True
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        duties = [departures.dismiss_lent_machines(in_thread)]
+        duties = [duty() for duty in self.duties]
         if self._secure:
             listener, certificate = self._secure
             serving = SecureListener(listener, lambda: certificate.context, self._protocol).serve()

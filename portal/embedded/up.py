@@ -13,10 +13,13 @@ import filelock
 from django.conf import settings
 
 from portal.data_folder import DataFolder
+from portal.embedded import handover
 from portal.embedded.door import Door, host_of, is_local, url
 from portal.refusals import Refusal
 
 if TYPE_CHECKING:
+    from portal.embedded.local_agent import LocalAgent
+    from portal.embedded.server import Certificate, PortalServer
     from portal.tls.contexts import OwnCertificate, SiteCertificate
 
 _PLAIN_HTTP = (
@@ -38,30 +41,79 @@ def run(data: Path | None, door: Door, *, with_agent: bool) -> None:
     accounts_umask = os.umask(0o077)
     folder = DataFolder.from_environment()
     folder.create()
-    with _lock(folder), door.open() as listener, ExitStack() as stack:
-        secure, site = door.is_secure(listener), _site_certificate(door)
-        hosts = (site.hosts() if site else []) or door.hosts(listener)
-        addresses = [url(secure, host, listener) for host in hosts]
-        folder.store("address", addresses[0])
-        django.setup()
-        from portal import schema
-        from portal.embedded import local_agent, server, welcome
+    watch = handover.Watch(folder)
+    with _lock(folder), door.open() as listener:
+        port = listener.getsockname()[1]
+        _serve(folder, door, listener, watch, accounts_umask if with_agent else None)
+    if watch.has_fired:
+        os.umask(accounts_umask)
+        watch.start_again(port)
 
-        _require_writable_blobs()
-        schema.migrate()
-        _record(folder, addresses, secure=secure, own_ca=secure and not site)
-        certificate = site or (_own_certificate(folder, door, listener) if secure else None)
-        local_url = settings.ROOST_URL if site else url(secure, door.local_host(listener), listener)
-        plain, agent_url = [listener], local_url
-        if secure:  # the local agent has a port of its own: it need not know the site's CA
-            plain = [stack.enter_context(Door("127.0.0.1", 0).open())] if with_agent else []
-            agent_url = url(False, "127.0.0.1", plain[0]) if plain else ""
-        elif not is_local(listener):
+
+def _serve(
+    folder: DataFolder,
+    door: Door,
+    listener: socket.socket,
+    watch: handover.Watch,
+    agents_umask: int | None,
+) -> None:
+    """With no umask, it runs no agent."""
+    secure, site = door.is_secure(listener), _site_certificate(door)
+    hosts = (site.hosts() if site else []) or door.hosts(listener)
+    addresses = [url(secure, host, listener) for host in hosts]
+    folder.store("address", addresses[0])
+    django.setup()
+    from portal.embedded import local_agent, signpost, welcome
+
+    if not (moved_to := folder.recall(handover.MOVED_TO)):
+        _prepare_data()
+    _record(folder, addresses, secure=secure, own_ca=secure and not site)
+    certificate = site or (_own_certificate(folder, door, listener) if secure else None)
+    local_url = settings.ROOST_URL if site else url(secure, door.local_host(listener), listener)
+    with ExitStack() as stack:
+        plain = [] if secure else [listener]
+        agent: LocalAgent | None = None
+        if agents_umask is not None and moved_to:
+            agent = local_agent.MovedAgent(folder, moved_to, agents_umask)
+        elif agents_umask is not None:
+            if secure:  # the local agent has a port of its own: it need not know the site's CA
+                plain = [stack.enter_context(Door("127.0.0.1", 0).open())]
+            agent_url = url(False, "127.0.0.1", plain[0]) if secure else local_url
+            agent = local_agent.LocalAgent(folder, agent_url, agents_umask)
+        if not (secure or is_local(listener)):
             print(_PLAIN_HTTP, file=sys.stderr)
-        agent = local_agent.LocalAgent(folder, agent_url, accounts_umask) if with_agent else None
-        portal = server.PortalServer(agent, (listener, certificate) if certificate else None)
-        welcome.greet(folder, local_url)
+        https = (listener, certificate) if certificate else None
+        if moved_to:
+            portal = signpost.server(moved_to, addresses, agent, https)
+        else:
+            portal = _portal(agent, https, watch)
+            welcome.greet(folder, local_url)
         portal.run(plain)
+
+
+def _prepare_data() -> None:
+    from portal.backups.taking import take_before_upgrade
+    from portal.schema import Schema
+
+    _require_writable_blobs()
+    if not (schema := Schema()).is_current:
+        take_before_upgrade(schema)
+        schema.migrate()
+
+
+def _portal(
+    agent: "LocalAgent | None",
+    https: "tuple[socket.socket, Certificate] | None",
+    watch: handover.Watch,
+) -> "PortalServer":
+    from portal.asgi import application
+    from portal.db import in_thread
+    from portal.embedded.server import PortalServer
+    from portal.pool.departures import dismiss_lent_machines
+
+    portal = PortalServer(application, agent, https)
+    portal.duties = [lambda: dismiss_lent_machines(in_thread), lambda: watch.then(portal.stop)]
+    return portal
 
 
 def _site_certificate(door: Door) -> "SiteCertificate | None":
