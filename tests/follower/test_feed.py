@@ -12,13 +12,8 @@ from portal.jobs.models import FeedEntry
 from roost.feed_records import Cursor, Feed, FeedRequest
 from roost.protocol import Outcome, Progress
 from roost.submit.source import Source
-from tests.dispatch.simulation import Simulation, upload
+from tests.dispatch.simulation import upload
 from tests.portal.clients import api_client
-
-
-@pytest.fixture
-def sim(alice):
-    return Simulation(alice)
 
 
 class Reader:
