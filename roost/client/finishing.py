@@ -103,6 +103,6 @@ def as_completed(
             return
         if now >= deadline:
             detail = portal.get(f"batches/{batch}/", BatchDetail)
-            raise WaitTimeout(f"Batch {batch} still has {news.active:,} jobs to go.", detail)
+            raise WaitTimeout(f"Batch {batch} has not ended: {news.active:,} to go.", detail)
         pause = min(_SLOWEST_SECONDS, max(_QUICKEST_SECONDS, (now - news_at) / 10))
         time.sleep(min(pause, deadline - now))
