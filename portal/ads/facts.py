@@ -77,7 +77,7 @@ def _worded(code: str, reason: str) -> str:
     by_user = code in (Reason.HELD_BY_USER, Reason.REMOVED_BY_USER)
     if by_user and (found := _BY_USER.fullmatch(reason)):
         return f"{found[3] or 'via ' + _COMMANDS[found[1]]} (by user {found[2]})"
-    return reason
+    return reason.replace("\n", " ")  # scripts read a job from a line
 
 
 def of_attempts(rows: Sequence[Job]) -> dict[int, AdText]:

@@ -77,7 +77,7 @@ class _Reader:
         return self._by_state[row.state]
 
     def _answer(self, stretch: Stretch, proc: int, career: AdText) -> AdText | None:
-        query, edits = self._query, stretch.row and stretch.row.edits
+        query, edits = self._query, stretch.row.edits if stretch.row else None
         ad = self._defined(proc, edits) if edits or self._reads_own else self._base
         state = facts.of_state(stretch, proc, self._is_owner, query.host)
         ad = Ad.from_text({**career, **state, "ProcId": str(proc)}, ad)

@@ -31,7 +31,7 @@ def unparse(node: Node) -> str:
     return _SOURCE.write(node)
 
 
-class _Source:
+class SourceWriter:
     """Writes text that `parse` reads back."""
 
     def write(self, node: Node) -> str:
@@ -89,7 +89,7 @@ class _Source:
         return str(value).lower()
 
 
-class _Display(_Source):
+class _Display(SourceWriter):
     """Writes as HTCondor's `string()` and `unparse()` do: text that `eval()` reads back."""
 
     fallback = " ?: "
@@ -114,7 +114,7 @@ class _Display(_Source):
         return super().constant(value)
 
 
-_SOURCE = _Source()
+_SOURCE = SourceWriter()
 DISPLAY = _Display()
 
 

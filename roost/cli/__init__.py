@@ -25,6 +25,7 @@ from . import (
     people,
     results,
     sharing,
+    shims,
     submitting,
     templates,
 )
@@ -56,7 +57,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Sharing": [overview.overview, sharing.share, sharing.group, sharing.limit],
     "Notices": [notices.notices, notices.webhook],
     "People": [people.user, people.invite, people.audit],
-    "Set up": [accounts.login, accounts.logout, accounts.tokens, up, serve, manage],
+    "Set up": [accounts.login, accounts.logout, accounts.tokens, shims.shims, up, serve, manage],
 }
 
 

@@ -53,12 +53,13 @@ def read(
     directory: File,
     insisted: Mapping[str, str] | None = None,
 ) -> Described:
-    """Each of `insisted` wins over the description's own line."""
+    """Beside `text`, `file` only names it. Each of `insisted` wins over the text's own line."""
     file, directory = located(file, directory)
-    if (file is None) == (text is None):
-        raise TypeError("Give either a description's file or its text.")
+    if file is None and text is None:
+        raise TypeError("Give a description's file or its text.")
     require_folder(directory)
-    content = _content(Path(directory, file), file) if file is not None else text or ""
+    content = _content(Path(directory, file), file) if file is not None and text is None else text
+    content = content or ""
     if len(content) > MAX_FILE_BYTES:
         message = f"The description is larger than {MAX_FILE_BYTES:,} bytes. Is it the right file?"
         raise RoostError(message, "too_large")

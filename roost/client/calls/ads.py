@@ -53,6 +53,10 @@ class AdCalls(ActingCalls):
         query: dict[str, Any] = {"constraint": constraint, "attributes": ",".join(attributes)}
         return (slot.ad for slot in self._portal.rows("ads/slots/", SlotAd, **query))
 
+    def is_admin(self) -> bool:
+        """Whether the token may see and change other users' jobs."""
+        return bool(self._portal.get("me/", dict[str, Any])["is_admin"])
+
     def set_attributes(self, ids: Iterable[Id], attributes: Mapping[str, str]) -> int:
         """Gives jobs in any state these attributes, each as expression text."""
         return self._act("set", ids, attributes=dict(attributes))
