@@ -19,6 +19,7 @@ from roost.transfer import LocalFile, TransferError
 
 log = logging.getLogger(__name__)
 HOLD_SECONDS = 0.005
+STOCKED_HOLD_SECONDS = 0.04  # a commit and a poll cost as much as a dozen short jobs
 SYNC_SECONDS = 0.2
 MESSAGE_BYTES = 2**20
 MAX_UNACKNOWLEDGED = 16
@@ -53,7 +54,10 @@ class Outbox:
         workspace: Workspace,
         upload: Upload,
         spawn: Callable[[Coroutine[Any, Any, None]], object],
+        is_stocked: Callable[[], bool],
     ) -> None:
+        """`is_stocked` tells whether enough claims wait here to keep the machine busy."""
+        self._is_stocked = is_stocked
         self.journal, self._workspace, self._upload, self._spawn = journal, workspace, upload, spawn
         self._pending: dict[Hashable, Letter] = {}
         self._sent: deque[tuple[int, list[Letter]]] = deque()
@@ -153,7 +157,9 @@ class Outbox:
         while not self._pending:
             self._mail.clear()
             await self._mail.wait()
-        if self._sent:
+        if self._is_stocked():
+            await asyncio.sleep(STOCKED_HOLD_SECONDS)
+        elif self._sent:
             await asyncio.sleep(HOLD_SECONDS)
         letters, size = list[Letter](), 0
         for letter in self._pending.values():

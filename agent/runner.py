@@ -13,6 +13,7 @@ from agent.limits import Pace, Room
 from roost.protocol import Claim, Outcome
 
 WAIT_SECONDS = 1.0
+STOCK = 3
 NO_SUCH_SLOT = "The machine has no slot of that size."
 
 
@@ -118,6 +119,10 @@ class Runner:
     def next_start(self) -> float | None:
         """When a Tick would start an attempt that waits for its turn."""
         return self.pace.next_start() if self._ready_line else None
+
+    def is_stocked(self) -> bool:
+        """Whether several claims wait for each one that has room."""
+        return sum(map(len, self._waiting.values())) > STOCK * len(self.room.holders)
 
     def _move(self, attempt: Attempt, state: State) -> None:
         if state not in MOVES[attempt.state]:

@@ -55,9 +55,11 @@ class Service:
         self._loop = asyncio.get_running_loop()
         self._platform, self._workspace, self._machine = platform, workspace, machine
         self._cache = Cache(state.cache, settings.cache_mb * 2**20, portal.download)
-        self._outbox = Outbox(journal, workspace, portal.upload, self._spawn)
-        self.link = Link(portal, self._outbox, self)
         self._runner = Runner(self._objection, self._max_grace)
+        self._outbox = Outbox(
+            journal, workspace, portal.upload, self._spawn, self._runner.is_stocked
+        )
+        self.link = Link(portal, self._outbox, self)
         self._site = Facilities(
             *(platform, workspace, self._cache, machine, self._outbox),
             tell=self._tell,

@@ -26,6 +26,7 @@ class LocalPool:
         self.agents: list[psutil.Process] = []
         for variable in [variable for variable in os.environ if variable.startswith("ROOST_")]:
             del os.environ[variable]  # or it could reach the portal that they name
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed Roost has its bytecode
         os.environ["ROOST_DATA"] = str(scratch / "data")
         for kind in ("CONFIG", "CACHE", "DATA"):
             os.environ[f"XDG_{kind}_HOME"] = str(scratch / kind.lower().replace("data", "share"))

@@ -14,37 +14,67 @@ M = TypeVar("M", bound=models.Model)
 
 
 class Lookup(Generic[M]):
-    """`condition` is the SQL after WHERE. The fields in `defer` are read only when used."""
+    """`condition` is the SQL after WHERE.
 
-    def __init__(self, model: type[M], condition: str, defer: Sequence[str] = ()) -> None:
-        self._model, self._condition, self._defer = model, condition, defer
+    The fields in `defer` are read only when used. `related` names a foreign key, never null, whose
+    row comes along.
+    """
+
+    def __init__(
+        self, model: type[M], condition: str, defer: Sequence[str] = (), related: str = ""
+    ) -> None:
+        self._own, self._condition, self._related = _Columns(model, defer), condition, related
 
     @cached_property
-    def _plan(self) -> tuple[str, list[str], list[tuple[int, Any, Any]]]:
-        database, meta = connections[DEFAULT_DB_ALIAS], self._model._meta
-        fields: list[Any] = [each for each in meta.concrete_fields if each.name not in self._defer]
-        converters = [
+    def _plan(self) -> tuple[str, "_Columns[Any] | None"]:
+        meta, names, other = self._own.model._meta, self._own.names(), None
+        tables = meta.db_table
+        if self._related:
+            key: Any = meta.get_field(self._related)
+            other, table = _Columns(key.related_model), key.related_model._meta.db_table
+            tables += f" JOIN {table} ON {table}.id = {meta.db_table}.{key.column}"
+            names += other.names()
+        return f"SELECT {', '.join(names)} FROM {tables} WHERE {self._condition}", other
+
+    def all(self, *parameters: Any) -> list[M]:
+        (statement, other), width = self._plan, len(self._own.fields)
+        database, found = connections[DEFAULT_DB_ALIAS], []
+        with database.cursor() as cursor:
+            cursor.execute(statement, parameters)
+            for row in cursor.fetchall():
+                found.append(self._own.instance(row[:width], database))
+                if other:
+                    setattr(found[-1], self._related, other.instance(row[width:], database))
+        return found
+
+    def first(self, *parameters: Any) -> M | None:
+        return next(iter(self.all(*parameters)), None)
+
+
+class _Columns(Generic[M]):
+    def __init__(self, model: type[M], defer: Sequence[str] = ()) -> None:
+        self.model = model
+        self.fields: list[Any] = [f for f in model._meta.concrete_fields if f.name not in defer]
+        self._attributes = [field.attname for field in self.fields]
+
+    def names(self) -> list[str]:
+        return [f'{self.model._meta.db_table}."{field.column}"' for field in self.fields]
+
+    @cached_property
+    def _converters(self) -> list[tuple[int, Any, Any]]:
+        database = connections[DEFAULT_DB_ALIAS]
+        return [
             (place, convert, column)
-            for place, column in enumerate(field.cached_col for field in fields)
+            for place, column in enumerate(field.cached_col for field in self.fields)
             for convert in database.ops.get_db_converters(column)
             + column.get_db_converters(database)
         ]
-        statement = f"SELECT {_columns(fields)} FROM {meta.db_table} WHERE {self._condition}"
-        return statement, [field.attname for field in fields], converters
 
-    def all(self, *parameters: object) -> list[M]:
-        statement, names, converters = self._plan
-        database = connections[DEFAULT_DB_ALIAS]
-        with database.cursor() as cursor:
-            cursor.execute(statement, parameters)  # type: ignore[arg-type]
-            rows = list(map(list, cursor.fetchall()))
-        for row in rows:
-            for place, convert, column in converters:
-                row[place] = convert(row[place], column, database)
-        return [self._model.from_db(DEFAULT_DB_ALIAS, names, row) for row in rows]
-
-    def first(self, *parameters: object) -> M | None:
-        return next(iter(self.all(*parameters)), None)
+    def instance(self, row: Sequence[Any], database: object) -> M:
+        values = list(row)
+        for place, convert, column in self._converters:
+            values[place] = convert(values[place], column, database)
+        return self.model.from_db(DEFAULT_DB_ALIAS, self._attributes, values)
 
 
 def insert(row: models.Model) -> None:
@@ -63,9 +93,5 @@ def _insertion(model: type[models.Model]) -> tuple[str, list[Any]]:
     meta = model._meta
     fields = [field for field in meta.concrete_fields if not field.primary_key]
     marks = ", ".join(["%s"] * len(fields))
-    statement = f"INSERT INTO {meta.db_table} ({_columns(fields)}) VALUES ({marks}) RETURNING id"
-    return statement, fields
-
-
-def _columns(fields: Sequence[Any]) -> str:
-    return ", ".join(f'"{field.column}"' for field in fields)
+    names = ", ".join(f'"{field.column}"' for field in fields)
+    return f"INSERT INTO {meta.db_table} ({names}) VALUES ({marks}) RETURNING id", fields

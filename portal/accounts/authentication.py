@@ -12,7 +12,7 @@ from portal.accounts.secrets import digest
 from portal.audit import origin
 from portal.prepared import Lookup
 
-_TOKEN, _USER = Lookup(ApiToken, "digest = %s"), Lookup(User, "id = %s")
+_TOKEN = Lookup(ApiToken, "digest = %s", related="user")
 
 
 def bearer_token(header: str) -> str | None:
@@ -22,11 +22,9 @@ def bearer_token(header: str) -> str | None:
 
 
 def find_token(secret: str) -> ApiToken | None:
-    """It writes nothing, since it runs for every request."""
-    found = _TOKEN.first(digest(secret))
-    if found is None or (user := _USER.first(found.user_id)) is None:
+    """One read and no write, since it runs for every request."""
+    if (found := _TOKEN.first(digest(secret))) is None:
         return None
-    found.user = user
     expired = found.expires is not None and found.expires <= timezone.now()
     if "admin" not in found.scopes:
         found.user.is_admin = False  # in memory alone, where every check of rights reads it

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -88,7 +89,7 @@ def for_a_while(items: Iterable[T]) -> Iterator[T]:
 def why_jobs(batch_id: int, procs: Sequence[int]) -> dict[int, Why]:
     """Of idle jobs."""
     answers = dict.fromkeys(procs, _UNANSWERED)
-    for some in sql.chunks(procs, _JOBS_PER_QUESTION):
+    for some in sql.chunks(sorted(procs), _JOBS_PER_QUESTION):
         answers |= ask(partial(explain_jobs, batch_id=batch_id, procs=some)) or {}
     return answers
 
@@ -101,14 +102,19 @@ def why_batches(batch_ids: Collection[int]) -> dict[int, Why]:
 
 @answerable
 def explain_jobs(state: State, batch_id: int, procs: Sequence[int]) -> dict[int, Why]:
+    """`procs` are in order. A step's jobs that are alike share one answer."""
     batch = state.backlog.batches.get(batch_id)
     if batch is None:
         return {}
     explainer, known = Explainer(state.pool, state.clock), pasts(batch_id, procs)
-    return {
-        proc: explainer.why(*batch.describe(proc, known.get(proc, NO_PAST)))
-        for proc in for_a_while(procs)
-    }
+    answers: dict[int, Why] = {}
+    for step in for_a_while(batch.steps):
+        own = procs[bisect_left(procs, step.row.first) : bisect_left(procs, step.row.stop)]
+        if own and step.terms.uniform and step.request.uniform and not batch.queued.trial_jobs:
+            answers |= dict.fromkeys(own, explainer.why(*batch.describe(own[0])))
+    for proc in for_a_while([proc for proc in procs if proc in known or proc not in answers]):
+        answers[proc] = explainer.why(*batch.describe(proc, known.get(proc, NO_PAST)))
+    return answers
 
 
 @answerable

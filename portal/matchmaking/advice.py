@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from roost.classad import UNDEFINED, Expr, Value, literal
@@ -145,10 +145,15 @@ def _unknown_name(survey: Survey, clause: Expr) -> str | None:
         if not any(name in ad for ad in ads):
             known = {each.lower(): each for ad in ads[:50] for each in ad.names()}
             start = clause.text.lower().find(name)
-            near = get_close_matches(name, known, n=1, cutoff=0.75)
+            near = _near(name, tuple(known))
             hint = f" Did you mean {known[near[0]]}?" if near else ""
             return f"None has the attribute {clause.text[start : start + len(name)]}.{hint}"
     return None
+
+
+@lru_cache(maxsize=32)  # a run of submits asks the same each time
+def _near(name: str, known: tuple[str, ...]) -> list[str]:
+    return get_close_matches(name, known, n=1, cutoff=0.75)
 
 
 def _compared(survey: Survey, clause: Expr) -> tuple[Expr, str, Value] | None:

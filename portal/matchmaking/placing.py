@@ -16,6 +16,8 @@ from .turns import Turns
 
 SHORT_SECONDS = 0.2  # below this, the round trip to the portal would leave cores idle
 AHEAD_PER_CORE = 4
+# Twice as many of these go ahead, so that their claims and reports can travel in large groups.
+TINY_SECONDS = 0.08
 _MAX_PASSED = 16
 
 
@@ -47,7 +49,8 @@ class _Pass:
         if pool.seats:
             self._serve_reservations(changed)
             self._serve_favourites(list(pool.open_slots) if pool.fresh_lanes else changed)
-            self._serve(pool.seats, [slot for slot in changed if slot.has_room], pool.fresh_lanes)
+            roomy = [slot for slot in changed if slot.has_room]
+            self._serve(pool.seats if roomy else pool.fresh_seats(), roomy, pool.fresh_lanes)
             self._claim_ahead(dict.fromkeys([*changed, *(hold.slot for hold in self.holds)]))
         for lane in self.served:
             if not lane.count:
@@ -220,7 +223,7 @@ class _Pass:
                     continue
                 if closed_gate(self.pool, lane.waiter, 1, self.clock):
                     continue
-                if -slot.cpus >= AHEAD_PER_CORE * slot.total.cpus or not _may_go_ahead(lane, slot):
+                if -slot.cpus >= _most_ahead(lane, slot) or not _may_go_ahead(lane, slot):
                     break
                 self._take(lane, lane.head, lane.head.request, slot, ahead=True)
                 turns.again(lane)
@@ -238,6 +241,11 @@ class _Pass:
 
 def _is_short(seconds: float | None) -> bool:
     return seconds is not None and seconds < SHORT_SECONDS
+
+
+def _most_ahead(lane: Lane, slot: Slot) -> int:
+    is_tiny = (lane.waiter.batch.typical_seconds or math.inf) < TINY_SECONDS
+    return AHEAD_PER_CORE * slot.total.cpus * (2 if is_tiny else 1)
 
 
 def _may_go_ahead(lane: Lane, slot: Slot) -> bool:

@@ -99,6 +99,13 @@ class Pool:
     def lanes(self) -> list[Lane]:
         return [lane for lanes in self.seats.values() for lane in lanes]
 
+    def fresh_seats(self) -> dict[Seat, list[Lane]]:
+        """Like `seats`, with the fresh lanes alone. It does not go through the others."""
+        fresh: dict[Seat, list[Lane]] = {}
+        for lane in sorted(self.fresh_lanes, key=_ORDER):
+            fresh.setdefault(seat_of(lane.waiter), []).append(lane)
+        return {seat: fresh[seat] for seat in self.seats if seat in fresh}
+
     def wait(self, waiter: Waiter, procs: range, request: Request) -> Lane:
         key = (waiter.terms, waiter.untried, waiter.after_trial, request.extras, request.flexible)
         lane = waiter.batch.lanes.get(key)

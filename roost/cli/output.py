@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 import click
 import msgspec
@@ -60,7 +59,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | int | None]]) -
     columns = [
         _column(heading, values)
         for heading, *values in zip(headings, *rows, strict=True)
-        if any(value not in (None, "") for value in values)
+        if set(values) - {None, ""}
     ]
     if sys.stdout.isatty() and "WHY" in columns[-1][0]:
         used = sum(_width(click.unstyle(column[0])) + 2 for column in columns[:-1])
@@ -72,22 +71,17 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | int | None]]) -
 
 
 def _column(heading: str, values: Sequence[str | int | None]) -> list[str]:
-    @cache
-    def shown(value: str | int | None) -> str:
-        return f"{value:,}" if isinstance(value, int) else one_line(value or "")
-
-    width = 0 if heading == "WHY" else max(_width(shown(each)) for each in {heading, *values})
-    is_numeric = any(isinstance(value, int) for value in values)
-
-    @cache
-    def cell(value: str | int | None) -> str:
-        text = shown(value)
-        gap = " " * (width - _width(text))
-        if heading == "STATE" and text in COLOURS:
-            text = click.style(text, COLOURS[text])
-        return gap + text if is_numeric else text + gap
-
-    return [cell(heading), *map(cell, values)]
+    shown = {
+        value: f"{value:,}" if isinstance(value, int) else one_line(value or "")
+        for value in {heading, *values}
+    }
+    width = 0 if heading == "WHY" else max(map(_width, shown.values()))
+    pad = str.rjust if any(isinstance(value, int) for value in shown) else str.ljust
+    cells = {value: pad(text, width + len(text) - _width(text)) for value, text in shown.items()}
+    if heading == "STATE":
+        for state in COLOURS.keys() & cells.keys():
+            cells[state] = cells[state].replace(state, click.style(state, COLOURS[state]))
+    return [cells[heading], *map(cells.__getitem__, values)]
 
 
 def _width(text: str) -> int:

@@ -198,16 +198,17 @@ def test_a_machine_cannot_end_anothers_attempt(sim):
     assert counts(batch) == {"running": 1}
 
 
-def test_short_jobs_are_claimed_ahead_and_given_back_at_no_cost(sim):
+@pytest.mark.parametrize(("seconds", "count"), [(0.1, 8), (0.01, 16)])
+def test_short_jobs_are_claimed_ahead_and_given_back_at_no_cost(sim, seconds, count):
     machine = sim.machine(cpus=2)
     batch = sim.submit("queue 100")
     assert len(machine.claims) == 2
-    machine.end(seconds=0.01)
+    machine.end(seconds=seconds)
     ahead = [claim for claim in machine.claims if claim.ahead]
-    assert len(ahead) == 8
+    assert len(ahead) == count
     machine.end(ahead[0], Outcome.GIVEN_BACK)
     assert (job(batch, ahead[0].proc).state, attempts(batch, ahead[0].proc)) == ("idle", [])
-    assert len(machine.claims) == 9
+    assert len(machine.claims) == count + 1
 
 
 def test_nothing_is_claimed_ahead_of_another_users_job(sim, bob):

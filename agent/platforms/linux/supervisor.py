@@ -82,9 +82,13 @@ class Supervisor:
                 process.communicate(timeout=10)
 
     def _send(self, *message: object) -> None:
-        idle = not self._unsent
+        """Orders leave together, since each write wakes the launcher and displaces this process."""
+        if not self._unsent:
+            self._loop.call_soon(self._flush)
         self._unsent += launcher.pack(message)
-        if idle and not self._write():
+
+    def _flush(self) -> None:
+        if self._unsent and not self._write():
             self._loop.add_writer(self._orders, self._write_rest)
 
     def _write(self) -> bool:
