@@ -24,10 +24,10 @@ def physical_lines(text: str) -> Iterator[str]:
     return map(str.strip, io.StringIO(text.removeprefix("\ufeff"), newline=None))
 
 
-def logical_lines(text: str) -> Iterator[Line]:
+def logical_lines(text: str, first_line: int = 1) -> Iterator[Line]:
     """Trimmed and joined at trailing backslashes, without comments and blank lines."""
     first, pieces = 0, list[str]()
-    for number, line in enumerate(physical_lines(text), 1):
+    for number, line in enumerate(physical_lines(text), first_line):
         if line.startswith("#") or not (line or pieces):
             continue
         if not pieces:

@@ -57,6 +57,14 @@ class Plan(Struct, frozen=True):
 
 def plan(source: Source, files: FileView, *, local: bool = False) -> Plan:
     """Raises DescriptionError. Only with `local` does it read the environment or run commands."""
+    source = with_own_answers(source, files, local)
+    reader = DescriptionReader(source, files, Submitter(source.answers, local=local))
+    reader.read_description()
+    return Plan(source, reader.steps, reader.check(), list(reader.sources.files_read))
+
+
+def with_own_answers(source: Source, files: FileView, local: bool) -> Source:
+    """A copy to which planning may add what it learns."""
     source = replace(source, answers=copy.deepcopy(source.answers))
     answers = source.answers
     if local:
@@ -67,18 +75,10 @@ def plan(source: Source, files: FileView, *, local: bool = False) -> Plan:
             or os.environ.get("ROOST_FILE_SYSTEM_DOMAIN")
             or platform.node()
         )
-    reader = _DescriptionReader(source, files, Submitter(answers, local=local))
-    reader.read_description()
-    checker = Checker(reader.budget, reader.mentions)
-    for step in reader.steps:
-        checker.check(step)
-    findings = advice.in_order([*reader.findings, *checker.findings, *reader.last_advice()])
-    if checker.failed:
-        raise DescriptionError(*findings)
-    return Plan(source, reader.steps, findings, list(reader.sources.files_read))
+    return source
 
 
-class _DescriptionReader(Reader):
+class DescriptionReader(Reader):
     def __init__(self, source: Source, files: FileView, submitter: Submitter) -> None:
         macros = Macros()
         context = Context(macros.texts, Items(), source.seed, source.name, submitter)
@@ -112,6 +112,16 @@ class _DescriptionReader(Reader):
             except Mistake as mistake:
                 raise DescriptionError(mistake.at(self.file, None)) from None
 
+    def check(self) -> list[Finding]:
+        """Tries the jobs. Raises DescriptionError if one cannot be made."""
+        checker = Checker(self.budget, self.mentions)
+        for step in self.steps:
+            checker.check(step)
+        findings = advice.in_order([*self.findings, *checker.findings, *self.last_advice()])
+        if checker.failed:
+            raise DescriptionError(*findings)
+        return findings
+
     def last_advice(self) -> Iterator[Finding]:
         yield from advice.unused(self.macros.definitions, self.mentions)
         yield from advice.too_late(self._since_queue)
@@ -124,9 +134,9 @@ class _DescriptionReader(Reader):
                 )
             yield Finding("error", "no-jobs", self._last_queue, message, self._source.name)
 
-    def read(self, text: str, file: str) -> None:
+    def read(self, text: str, file: str, first_line: int = 1) -> None:
         self.mentions.add(text[: limits.DESCRIPTION_BYTES])
-        super().read(text, file)
+        super().read(text, file, first_line)
 
     def file_text(self, path: str) -> str | None:
         data = self.sources.read(path)
@@ -203,4 +213,7 @@ class _DescriptionReader(Reader):
             source.answers,
             shields=any(shielding.shield(text) != text for text in source.fields.values()),
         )
-        self.steps.append(Step(record, self._submitter))
+        self.steps.append(self.step_of(record))
+
+    def step_of(self, record: StepRecord) -> Step:
+        return Step(record, self._submitter)

@@ -61,14 +61,14 @@ class Reader(ABC):
     def warn(self, code: str, message: str) -> None:
         self.findings.append(Finding("warning", code, self.line, message, self.file))
 
-    def read(self, text: str, file: str) -> None:
+    def read(self, text: str, file: str, first_line: int = 1) -> None:
         """Raises DescriptionError."""
         outer = self.file, self.line
         self.file, self.line = file, None
         self._open_files.append(conditionals := Conditionals(self.scope))
         try:
             self._count(text)
-            lines = logical_lines(text)
+            lines = logical_lines(text, first_line)
             for line in lines:
                 self.line, self.scope.work = line.number, 0
                 self._take(line, lines, conditionals)

@@ -27,7 +27,7 @@ def key_of(name: str) -> str:
 
 def with_settings(source: Source, settings: Mapping[str, str]) -> Source:
     """Unlike an override, each wins over the description's own line. Raises Mistake."""
-    source = lifted(source, settings)
+    source = source if source.is_workflow else lifted(source, settings)
     fields = {key_of(name): name for name in source.fields}
     for name, value in settings.items():
         if not re.fullmatch(_NAME, name) or name.lower() == "queue":
@@ -39,7 +39,10 @@ def with_settings(source: Source, settings: Mapping[str, str]) -> Source:
             source = replace(source, fields=source.fields | {fields[key]: value})
         else:
             kept = [each for each in source.overrides if key_of(each.partition("=")[0]) != key]
-            source = replace(source, text=_set(source.text, name, value), overrides=kept)
+            if source.is_workflow:  # there, an override does win
+                source = replace(source, overrides=[*kept, f"{name}={value}"])
+            else:
+                source = replace(source, text=_set(source.text, name, value), overrides=kept)
     return source
 
 

@@ -1,10 +1,12 @@
 """A description, with all else that its jobs are a pure function of."""
 
-from msgspec import Struct, field
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
 
 from .lines import decode
 
-__all__ = ["Answers", "Source", "decode"]
+__all__ = ["Answers", "Source", "WorkflowOptions", "decode"]
 
 
 class Answers(Struct, omit_defaults=True):
@@ -17,6 +19,16 @@ class Answers(Struct, omit_defaults=True):
     macros: dict[str, str] = {}  # $(OPSYS), $(YEAR) and the like, by lower-cased name
     directory: str = ""  # the absolute job folder
     file_system_domain: str = ""
+    folders: dict[str, "Answers"] = {}  # the commands and matches in each DIR of a workflow
+
+
+class WorkflowOptions(Struct, frozen=True, omit_defaults=True):
+    """What condor_submit_dag takes on its command line."""
+
+    max_jobs: Annotated[int, Meta(ge=0, lt=2**31)] = 0  # nodes whose jobs are queued at once
+    priority: Annotated[int, Meta(gt=-(10**9), lt=10**9)] = 0  # added to every node's
+    always_run_post: bool = False  # also after a PRE script has failed
+    use_dag_dir: bool = False  # paths start at the .dag file's folder
 
 
 class Source(Struct):
@@ -27,3 +39,8 @@ class Source(Struct):
     answers: Answers = field(default_factory=Answers)
     # Macros from a template's form. Each wins over the text's own, and stays one piece of text.
     fields: dict[str, str] = {}
+    workflow: WorkflowOptions | None = None  # with these, it is a workflow under any name
+
+    @property
+    def is_workflow(self) -> bool:
+        return self.workflow is not None or self.name.lower().endswith(".dag")

@@ -1,6 +1,6 @@
 """The jobs of one queue statement. Any one of them can be made without the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from . import containers, conversions, settings, shielding
+from . import containers, conversions, paths, settings, shielding
 from .commands import SPELLINGS
 from .findings import DescriptionError, Finding, Mistake, shown
 from .job import Job
@@ -16,7 +16,7 @@ from .macros import Definition
 from .settings import AdText, Fields, Setting
 from .source import Answers
 from .submitter import Submitter
-from .values import ROW, STEP, Context, Items, Values
+from .values import ROW, STEP, Context, Items, NodeFrame, Values
 
 FORMAT = 1
 _PRECEDENCE = {spelling: position for position, spelling in enumerate(SPELLINGS)}
@@ -44,6 +44,7 @@ class StepRecord(Struct, frozen=True):
     answers: Answers
     facts: StepFacts = field(default_factory=StepFacts)
     shields: bool = False  # a macro holds shielded text
+    node: NodeFrame | None = None
 
 
 class _Shared(NamedTuple):
@@ -71,6 +72,7 @@ class Step:
         texts = {key: each.text for key, each in self._definitions.items()}
         submitter = submitter or Submitter(record.answers)
         self.context = Context(texts, record.items, record.seed, record.file, submitter)
+        self.context.node = record.node
         self._changing = ROW * (record.items.rows > 1) | STEP * (record.per_row > 1)
         self._custom_attributes: list[str] = []
         self._custom_resources: list[str] = []
@@ -91,6 +93,18 @@ class Step:
     def with_facts(self, facts: StepFacts) -> "Step":
         return Step(replace(self.record, facts=facts), self.context.submitter)
 
+    def with_macros(self, texts: Mapping[str, str]) -> "Step":
+        """By lower-cased name. A macro that the description itself sets stays as it is."""
+        macros = [
+            replace(each, text=texts[key])
+            if each.line is None and (key := each.name.lower()) in texts
+            else each
+            for each in self.record.macros
+        ]
+        if macros == self.record.macros:
+            return self
+        return Step(replace(self.record, macros=macros), self.context.submitter)
+
     def job(self, batch: int, proc: int) -> Job:
         shared = self._shared_in(batch)
         values = self.values(batch, proc)
@@ -99,10 +113,22 @@ class Step:
         try:
             for setting in shared.varying:
                 setting.apply(values, fields, ad)
+            if self.record.node and self.record.node.directory:
+                fields["executable"] = self._program(fields["executable"], fields)
+                fields["initialdir"] = self._from_job_folder(fields["initialdir"])
             job = Job(batch=batch, proc=proc, ad=ad, variables=self._variables(values), **fields)
             return shielding.revealed(job) if self.record.shields else job
         except Mistake as mistake:
             raise DescriptionError(self.finding(mistake, values)) from None
+
+    def _from_job_folder(self, typed: str) -> str:
+        within = self.record.node.directory if self.record.node else ""
+        return paths.normalise(paths.forward(typed), within)
+
+    def _program(self, typed: str, fields: Fields) -> str:
+        """One that is not transferred is looked for on the machine, or in the sandbox."""
+        is_own = fields["transfer_executable"] or fields.get("should_transfer_files") == "NO"
+        return self._from_job_folder(typed) if is_own else typed
 
     def variables(self, batch: int, proc: int) -> dict[str, str]:
         """The job's row of the queue statement."""
@@ -237,7 +263,10 @@ class Step:
         } | settings.ATTRIBUTES
 
     def _platform(self, values: Values, fields: Fields, ad: AdText) -> None:
-        own = self.facts.platform and self.facts.platform.get(settings.executable(values))
+        own, known = "", self.facts.platform
+        if known:
+            typed = settings.executable(values)
+            own = known.get(typed) or known.get(self._from_job_folder(typed), "")
         clauses = [each for each in (containers.clause(values), own, *self.facts.clauses) if each]
         if clauses:
             joined = " && ".join(f"({clause})" for clause in clauses)

@@ -6,12 +6,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from . import submitter
+from . import paths, submitter
 from .macros import Scope
 from .submitter import Submitter
 
 # What an expansion has read, besides what all jobs of a step share.
 ROW, STEP = 1, 2
+_CLUSTERS_PER_BATCH = 10**6
 _READS = {
     **dict.fromkeys(("process", "procid", "jobid"), ROW | STEP),
     **dict.fromkeys(("row", "itemindex"), ROW),
@@ -19,6 +20,16 @@ _READS = {
     "step": STEP,
 }
 PREDEFINED = frozenset((*_READS, *submitter.MACROS, "item", "node", "dollar", "submit_file"))
+
+
+class NodeFrame(Struct, frozen=True, array_like=True):
+    """A workflow's node is to its macros what a whole batch is otherwise."""
+
+    first: int  # its job with $(Process) 0
+    directory: str  # where its paths start, from the job folder
+
+    def cluster(self, batch: int) -> int:
+        return batch * _CLUSTERS_PER_BATCH + self.first
 
 
 class Items(Struct, frozen=True, omit_defaults=True):
@@ -50,6 +61,7 @@ class Context:
         self.file = file
         self.submitter = machine
         self.spellings: dict[str, str] = {}  # a command -> the macro that holds it
+        self.node: NodeFrame | None = None
 
 
 class Values(Scope):
@@ -89,8 +101,13 @@ class Values(Scope):
             return self.context.file if name == "submit_file" else None
         reads = _READS[name]
         self.read |= reads
+        node = self.context.node
+        if name == "jobid":
+            return f"{self.batch}.{self.proc}"
         if reads == ROW | STEP:
-            return f"{self.batch}.{self.proc}" if name == "jobid" else str(self.proc)
+            return str(self.proc - node.first if node else self.proc)
+        if node and name.startswith("cluster"):
+            return str(node.cluster(self.batch))
         if reads == ROW:
             return str(self.context.items.first_index + self.row * self.context.items.stride)
         return str(self.step if reads else self.batch)
@@ -99,7 +116,10 @@ class Values(Scope):
         return self.context.submitter.variable(name, optional=optional)
 
     def directory(self) -> str:
-        return self.context.submitter.answers.directory
+        folder, node = self.context.submitter.answers.directory, self.context.node
+        if folder and node and node.directory:
+            return paths.normalise(node.directory, paths.forward(folder))
+        return folder
 
     def random_below(self, count: int) -> int:
         # A hash, unlike the random module, gives a stored batch the same draws in every release.

@@ -44,33 +44,35 @@ class Review:
 
 def review(plan: Plan, files: FolderView) -> Review:
     """The user's mistakes come back as findings; nothing is raised for them."""
-    checks = _Checks(plan, files)
-    findings = list(plan.findings)
-    steps = []
-    for step in plan.steps:
-        try:
-            steps.append(step.with_facts(checks.facts_of(step)))
-        except DescriptionError as error:  # a value that is bad for one job alone
-            steps.append(step)
-            findings += error.findings
-    findings = sorted(
-        dict.fromkeys(findings + checks.remarks.findings()),
-        key=lambda each: (_LEVELS.index(each.level), each.line or 0),
-    )
-    return Review(findings, steps, checks.uploads.needed(), list(checks.uploads.missing))
+    checks = Checks(plan, Uploads(files, Remarks(), plan.files_read))
+    return checks.summary([step.with_facts(checks.facts_of(step)) for step in plan.steps])
 
 
-class _Checks:
+class Checks:
     """Lasts for a whole batch, so that what its steps share is looked at once."""
 
-    def __init__(self, plan: Plan, files: FolderView) -> None:
-        self.remarks = Remarks()
-        self.uploads = Uploads(files, self.remarks, plan.files_read)
+    def __init__(self, plan: Plan, uploads: Uploads) -> None:
+        self.remarks, self.uploads = uploads.remarks, uploads
+        self._findings = list(plan.findings)
         self._inputs = InputCheck(self.uploads, self.remarks)
-        self._outputs = OutputCheck(files, self.remarks)
+        self.outputs = OutputCheck(uploads.files, self.remarks)
         self._sample_size = max(2, SAMPLE_JOBS // max(1, len(plan.steps)))
 
+    def summary(self, steps: list[Step]) -> Review:
+        findings = sorted(
+            dict.fromkeys(self._findings + self.remarks.findings()),
+            key=lambda each: (_LEVELS.index(each.level), each.line or 0),
+        )
+        return Review(findings, steps, self.uploads.needed(), list(self.uploads.missing))
+
     def facts_of(self, step: Step) -> StepFacts:
+        try:
+            return self._facts_of(step)
+        except DescriptionError as error:  # a value that is bad for one job alone
+            self._findings += error.findings
+            return step.facts
+
+    def _facts_of(self, step: Step) -> StepFacts:
         self.remarks.line_of = step.line_of
         needs = Needs()
         for job in self._with_other_inputs(step):
@@ -81,7 +83,7 @@ class _Checks:
         check_placeholders(first, self.remarks)
         check_arguments(first, self.uploads.files, self.remarks)
         check_drives(first, self.remarks)
-        objections = self._outputs.check(self._sample(step))
+        objections = self.outputs.check(self._sample(step))
         wishes = self._wishes(step, needs.reach)
         platform = {}
         for executable, reach in needs.reach.items():

@@ -47,7 +47,7 @@ class Uploads:
     def __init__(self, files: FolderView, remarks: Remarks, also_needed: Iterable[str]) -> None:
         self.files = files
         self.missing: dict[Missing, None] = {}
-        self._remarks = remarks
+        self.remarks = remarks
         self._files_needed = set(also_needed)
         self._directories_needed: set[str] = set()
         self._located: set[str] = set()
@@ -102,7 +102,7 @@ class Uploads:
     def report_missing(self, named: Input) -> None:
         self.missing[Missing(named.typed, manifest_path(named.as_typed))] = None
         what = named.command if named.command in ("executable", "initialdir") else "input"
-        self._remarks.add(
+        self.remarks.add(
             "error",
             f"missing-{what}",
             named.command,
@@ -172,15 +172,13 @@ class Uploads:
 
     def _is_usable(self, named: Input, path: str) -> bool:
         if obstacle := self.files.obstacle(path):
-            self._remarks.add(
-                "error", "unusable-file", named.command, path, f'"{path}" {obstacle}.'
-            )
+            self.remarks.add("error", "unusable-file", named.command, path, f'"{path}" {obstacle}.')
         return obstacle is None
 
     def _note_spelling(self, named: Input, source: str) -> None:
         if source != paths.normalise(named.typed, named.base):
             message = f'"{named.typed}" is taken to mean "{source}".'
-            self._remarks.add("warning", "loose-name", named.command, named.typed, message)
+            self.remarks.add("warning", "loose-name", named.command, named.typed, message)
 
     def _note_line_ends(self, named: Input, path: str) -> None:
         is_likely = named.command == "executable" or (
@@ -191,7 +189,7 @@ class Uploads:
                 f'"{path}" has Windows line ends (CRLF). A Linux machine runs a copy with plain '
                 "ones; your file stays as it is."
             )
-            self._remarks.add("warning", "crlf-script", named.command, path, message)
+            self.remarks.add("warning", "crlf-script", named.command, path, message)
 
     def _error(self, code: str, named: Input, message: str) -> None:
-        self._remarks.add("error", code, named.command, named.as_typed, message)
+        self.remarks.add("error", code, named.command, named.as_typed, message)

@@ -1,0 +1,1 @@
+"""Workflows in DAGMan's language: from a .dag file to nodes and their steps."""

@@ -1,0 +1,150 @@
+"""Turns one node's description into its steps."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec.structs import replace
+
+from roost.classad import literal
+from roost.submit import paths, shielding
+from roost.submit.files import FileView
+from roost.submit.findings import DescriptionError, Finding, Mistake
+from roost.submit.lines import Line
+from roost.submit.macros import Definition
+from roost.submit.planning import COMMAND_LINE, DescriptionReader
+from roost.submit.source import Answers, Source
+from roost.submit.step import Step, StepRecord
+from roost.submit.submitter import Submitter
+from roost.submit.values import Items, NodeFrame
+
+from .nodes import Node, Variable
+
+# The portal gives these their values each time that the node starts.
+LIVE_MACROS = ("retry", "dag_status", "failed_count")
+
+
+def own_macros(node: Node, priority: int) -> list[Definition]:
+    """Having no line tells them from those that a user wrote."""
+    name = shielding.shield(node.name)
+    texts = {
+        **dict.fromkeys(("JOB", "NODE_NAME", "DAG_NODE_NAME"), name),
+        **dict.fromkeys(LIVE_MACROS, "0"),
+        "DAGManJobId": "$(JobListId)",
+        "MY.DAGManJobId": "$(JobListId)",
+        "MY.DAGNodeName": literal(name),
+    }
+    if priority:
+        texts["priority"] = str(priority)
+    return [Definition(macro, text) for macro, text in texts.items()]
+
+
+def framed(record: StepRecord, first: int, directory: str) -> StepRecord:
+    """A step of a node whose jobs start at the proc `first`."""
+    offset = record.first - (record.node.first if record.node else 0)
+    return replace(record, first=first + offset, node=NodeFrame(first, directory))
+
+
+class Within:
+    """The job folder, as seen from a node's DIR."""
+
+    def __init__(self, files: FileView, directory: str) -> None:
+        self._files, self._directory = files, directory
+
+    def outer(self, path: str) -> str:
+        return paths.normalise(path, self._directory)
+
+    def kind(self, path: str) -> Literal["file", "directory"] | None:
+        return self._files.kind(self.outer(path))
+
+    def size(self, path: str) -> int:
+        return self._files.size(self.outer(path))
+
+    def names(self, directory: str) -> list[str]:
+        return self._files.names(self.outer(directory))
+
+    def read(self, path: str, limit: int) -> bytes:
+        return self._files.read(self.outer(path), limit)
+
+
+def submitter_in(directory: str, of_workflow: Submitter) -> Submitter:
+    """A command or a pattern means something else in each folder."""
+    if not directory:
+        return of_workflow
+    shared = of_workflow.answers
+    own = shared.folders.setdefault(directory, Answers())
+    root = shared.directory and paths.normalise(directory, paths.forward(shared.directory))
+    answers = replace(shared, commands=own.commands, matches=own.matches, directory=root)
+    return Submitter(answers, local=of_workflow.local)
+
+
+class NodeReader(DescriptionReader):
+    """`source` is the node's description, with the workflow's answers and its overrides, which win."""
+
+    def __init__(
+        self, source: Source, files: FileView, submitter: Submitter, node: Node, first: int
+    ) -> None:
+        self.folder = Within(files, node.directory)
+        super().__init__(source, self.folder, submitter_in(node.directory, submitter))
+        self._submitter, self._node, self._first = submitter, node, first
+        self._appended: list[Variable] = []
+        self._own: set[str] = set()
+        self.matches = False  # its jobs depend on which files there are
+
+    def read_node(self, macros: list[Definition]) -> None:
+        """Raises DescriptionError."""
+        source, node = self._source, self._node
+        for each in macros:
+            self._own.add(self.macros.define(each.name, each.text).name.lower())
+        self.mentions.add(" ".join(f"$({name})" for name in (*self._own, *node.variables)))
+        for override in source.overrides:
+            self.read(override, COMMAND_LINE)
+        given = self.macros.definitions.items()
+        self._fields |= {name for name, each in given if each.file == COMMAND_LINE}
+        for variable in node.variables.values():
+            self.mentions.add(variable.text)
+            if variable.append:
+                self._appended.append(variable)
+            else:
+                self._assign_variable(variable)
+        start = node.inline_at and node.inline_at.line
+        self.read(source.text, source.name, start + 1 if start else 1)
+        if not self._statements:
+            self.file, self.line = source.name, start
+            try:
+                self._add_step(1, Items())
+            except Mistake as mistake:
+                raise DescriptionError(mistake.at(self.file, self.line)) from None
+
+    def _assign_variable(self, variable: Variable) -> None:
+        outer = self.file, self.line
+        self.file, self.line = variable.place.file, variable.place.line
+        try:
+            self.assign(variable.name, variable.text)
+        except Mistake as mistake:
+            raise DescriptionError(mistake.at(self.file, self.line)) from None
+        self.file, self.line = outer
+
+    def statement(self, line: Line, following: Iterator[Line]) -> bool:
+        words = line.text.lower().split()
+        if words[0] == "queue":
+            self._append()
+            self.matches |= "matching" in words
+        return super().statement(line, following)
+
+    def _append(self) -> None:
+        for variable in self._appended:
+            self._assign_variable(variable)
+
+    def _add_step(self, per_row: int, items: Items) -> None:
+        if not self._statements:
+            self._append()
+        super()._add_step(per_row, items)
+
+    def step_of(self, record: StepRecord) -> Step:
+        shields = any(shielding.is_shielded(each.text) for each in record.macros)
+        record = framed(replace(record, shields=shields), self._first, self._node.directory)
+        return Step(record, self._submitter)
+
+    def check(self) -> list[Finding]:
+        # What the workflow itself defines is nobody's mistake, and has no line.
+        return [each for each in super().check() if each.file or each.level == "error"]

@@ -1,0 +1,236 @@
+"""From a .dag file to every node's steps. The command line and the portal share it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from msgspec.structs import replace
+
+from roost.submit import advice, paths, shielding
+from roost.submit.files import FileView
+from roost.submit.findings import DescriptionError, Finding, Mistake, shown
+from roost.submit.macros import Definition
+from roost.submit.planning import Plan, with_own_answers
+from roost.submit.source import Source, WorkflowOptions
+from roost.submit.step import Step
+from roost.submit.submitter import Submitter
+
+from . import limits, reading
+from .descriptions import NodeReader, own_macros
+from .nodes import ROOT, STAGES, Node, Place, Stage
+from .reading import Dag, at
+from .scripts import script_step, stand_in
+from .shelf import Missing, Shelf
+
+_MAY_YET_COME = ("missing-include", "missing-items", "no-jobs")
+_PARENTS_NAMED = 100
+
+
+@dataclass
+class Planned:
+    node: Node
+    priority: int = 0  # with that of the subdags around it
+    nesting: int = 0
+    steps: dict[Stage, list[Step]] = field(default_factory=dict)
+    stands_in: bool = False  # its one job never runs
+
+
+class WorkflowPlan(Plan, frozen=True):
+    nodes: list[Planned]  # each subdag comes before the nodes that it holds
+
+    def name_as(self, batch: int) -> str:
+        return ""
+
+
+def plan(source: Source, files: FileView, *, local: bool = False) -> WorkflowPlan:
+    """Raises DescriptionError. Only with `local` does it read the environment or run commands."""
+    source, options = with_own_answers(source, files, local), source.workflow or WorkflowOptions()
+    path = paths.normalise(paths.forward(source.name))
+    root = Node(paths.last_name(path), "subdag", Place(source.name))
+    root.directory = paths.parent(path) if options.use_dag_dir else ""
+    planner = _Planner(source, Shelf(files), local, Planned(root, options.priority))
+    with at(root.place):
+        planner.shelf.count_bytes(len(source.text))
+        _check_overrides(source)
+    planner.expand(ROOT, source.text, source.name)
+    root.max_jobs = options.max_jobs or root.max_jobs
+    root.always_run_post |= options.always_run_post
+    if not planner.steps:
+        message = 'It has no nodes. Add a line such as "JOB first job.sub".'
+        planner.shelf.add(root.place.error("no-jobs", message))
+    return planner.finish()
+
+
+def plan_late(source: Source, files: FileView, late: Planned) -> WorkflowPlan:
+    """The jobs or the inner nodes of one node, now that its turn has come. It is the plan's root.
+
+    `source` is the whole workflow's. Raises DescriptionError.
+    """
+    source = with_own_answers(source, files, local=False)
+    for answers in (source.answers, *source.answers.folders.values()):
+        answers.matches.clear()
+    root = replace(late.node, scope=ROOT, parents=[], children=[], reads=[], pre=None, post=None)
+    root.late = root.inherits = root.final = False
+    planner = _Planner(source, Shelf(files, late=True), False, Planned(root, late.priority))
+    planner.nodes[ROOT].nesting = late.nesting
+    planner.plan_jobs(ROOT)
+    return planner.finish()
+
+
+def _check_overrides(source: Source) -> None:
+    if any(each.lower().startswith("trial_jobs") for each in source.overrides):
+        message = (
+            "A workflow has no trial: its first nodes are one, since a failure stops the rest."
+        )
+        raise Mistake("refused-command", message)
+
+
+class _Planner:
+    def __init__(self, source: Source, shelf: Shelf, local: bool, root: Planned) -> None:
+        self.shelf, self.nodes, self._source = shelf, [root], source
+        self.steps: list[Step] = []
+        self._submitter = Submitter(source.answers, local=local)
+        # Each step is stored with these. It shares what is filled in later.
+        self._shared = replace(source, answers=replace(source.answers, folders={}))
+        self._files_read: dict[str, None] = {}
+        self._failed = False
+
+    @property
+    def _next(self) -> int:
+        return self.steps[-1].first + self.steps[-1].count if self.steps else 0
+
+    def finish(self) -> WorkflowPlan:
+        findings = advice.in_order(list(self.shelf.findings))
+        if self._failed or not (self.steps or self.nodes[ROOT].node.file):
+            raise DescriptionError(*findings)
+        files_read = [*self.shelf.read, *self._files_read]
+        return WorkflowPlan(self._source, self.steps, findings, files_read, self.nodes)
+
+    def expand(self, number: int, text: str, file: str) -> None:
+        outer = self.nodes[number]
+        dag = reading.read(self.shelf, text, file, outer.node.directory, outer.nesting)
+        outer.node.reads += dag.reads
+        outer.node.max_jobs, outer.node.always_run_post = dag.max_jobs, dag.always_run_post
+        start = len(self.nodes)
+        for node in dag.nodes:
+            node.scope = number
+            node.parents = [start + each for each in node.parents]
+            node.children = [start + each for each in node.children]
+            node.inherits = bool(node.parents or node.pre or node.final or outer.node.inherits)
+            for key, variable in node.variables.items():
+                if variable.append is None:
+                    node.variables[key] = replace(variable, append=dag.appends)
+            self.nodes.append(Planned(node, outer.priority + node.priority, outer.nesting + 1))
+        for inner in range(start, start + len(dag.nodes)):
+            if self.nodes[inner].node.kind != "join":
+                self._plan_node(inner, dag)
+
+    def _plan_node(self, number: int, dag: Dag) -> None:
+        planned = self.nodes[number]
+        for stage in STAGES:
+            if stage == "job":
+                self.plan_jobs(number)
+            elif planned.node.script(stage) and not planned.node.done:
+                record = script_step(
+                    self._shared, planned.node, stage, dag, planned.priority, self._next
+                )
+                self._add(planned, stage, [Step(record, self._submitter)])
+
+    def _add(self, planned: Planned, stage: Stage, steps: list[Step]) -> None:
+        planned.steps[stage] = steps
+        self.steps += steps
+        if self._next > limits.JOBS:
+            message = f"A workflow may have at most {limits.JOBS:,} jobs. Split this one."
+            raise DescriptionError(planned.node.place.error("too-large", message))
+
+    def plan_jobs(self, number: int) -> None:
+        planned = self.nodes[number]
+        node = planned.node
+        try:
+            if not node.skipped:
+                with at(node.place):
+                    self._read(number)
+        except DescriptionError as error:
+            if any(each.code == "too-large" for each in error.findings):
+                raise
+            self._failed = True
+            for finding in error.findings:
+                self.shelf.add(finding)
+        if node.skipped or (node.late and "job" not in planned.steps):
+            planned.stands_in = True
+            self._add(planned, "job", [Step(stand_in(self._shared, node, self._next))])
+
+    def _read(self, number: int) -> None:
+        planned = self.nodes[number]
+        node = planned.node
+        if node.inline_at:
+            self._describe(planned, node.inline or "", node.inline_at.file)
+            return
+        try:
+            path = self.shelf.find(node.file, node.directory, node.place)
+        except Missing as missing:
+            if not node.inherits:
+                raise
+            self._postpone(node, missing.at(node.place.file, node.place.line))
+            return
+        node.reads = [path]
+        if node.kind == "subdag":
+            reading.check_nesting(planned.nesting)
+            self.shelf.count_bytes(len(self.shelf.read[path]))
+            self.expand(number, self.shelf.read[path], path)
+        else:
+            self._describe(planned, self.shelf.read[path], path)
+
+    def _postpone(self, node: Node, finding: Finding) -> None:
+        node.late = True
+        message = (
+            f"{finding.message} Unless an earlier node writes it, {shown(node.name)} will fail."
+        )
+        if finding.code == "no-jobs":
+            message = f"{shown(node.name)} gets its jobs from the files that earlier nodes write."
+        level = "note" if finding.code == "no-jobs" else "warning"
+        self.shelf.add(Finding(level, "read-later", finding.line, message, finding.file))
+
+    def _describe(self, planned: Planned, text: str, file: str) -> None:
+        node, source = planned.node, replace(self._shared, text=text, name=file)
+        self.shelf.count_work(len(text))
+        reader = NodeReader(source, self.shelf.files, self._submitter, node, self._next)
+        try:
+            reader.read_node([*own_macros(node, planned.priority), *self._parents(node, text)])
+            findings = reader.check()
+        except DescriptionError as error:
+            findings = error.findings
+        reads = [reader.folder.outer(path) for path in reader.sources.files_read]
+        node.reads += reads
+        self._files_read |= dict.fromkeys(reads)
+        errors = [each for each in findings if each.level == "error"]
+        if errors and node.inherits and errors[0].code in _MAY_YET_COME:
+            self._postpone(node, errors[0])
+        elif errors:
+            raise DescriptionError(*self._of_node(findings, node))
+        else:
+            node.late = node.inherits and reader.matches
+            for finding in findings:
+                self.shelf.add(finding)
+            self._add(planned, "job", reader.steps)
+
+    def _of_node(self, findings: list[Finding], node: Node) -> Iterator[Finding]:
+        """Many nodes share a description. The first of them tells of each of its mistakes."""
+        told = {(each.file, each.line, each.code) for each in self.shelf.findings}
+        for each in findings:
+            if each.level != "error":
+                yield each
+            elif (each.file, each.line, each.code) not in told:
+                yield replace(each, message=f"{each.message} (Node {node.name}.)")
+
+    def _parents(self, node: Node, text: str) -> list[Definition]:
+        texts = (text, *(each.text for each in node.variables.values()))
+        if not any("dag_parent_names" in each.lower() for each in texts):
+            return []
+        names = islice(self._parent_names(node), _PARENTS_NAMED + 1)
+        listed = list(dict.fromkeys(map(shielding.shield, names)))
+        return [Definition("DAG_PARENT_NAMES", ",".join(listed) * (len(listed) <= _PARENTS_NAMED))]
+
+    def _parent_names(self, node: Node) -> Iterator[str]:
+        for parent in (self.nodes[each].node for each in node.parents):
+            yield from self._parent_names(parent) if parent.kind == "join" else [parent.name]
