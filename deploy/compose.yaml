@@ -112,8 +112,8 @@ services:
 configs:
   web-processes:
     content: |
-      server 172.29.70.11:8001 fail_timeout=2s;
-      server 172.29.70.12:8001 fail_timeout=2s;
+      server 172.29.70.11:8001 max_fails=0;
+      server 172.29.70.12:8001 max_fails=0;
 
 networks:
   default:
