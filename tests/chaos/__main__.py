@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -23,6 +24,7 @@ def main():
     parser.add_argument("--without", choices=OF_THE_AGENT, default="nothing", help="a safeguard")
     parser.add_argument("--logs", type=Path, help="a folder to keep every process's log in")
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it clears up
     started, portal = time.monotonic(), site.production if options.production else site.embedded
     with (
         tempfile.TemporaryDirectory() as home,

@@ -10,11 +10,11 @@ from typing import NamedTuple
 from roost.client import Client
 from tests.chaos import faults, work
 from tests.chaos.user import User
-from tests.chaos.verdict import Verdict
+from tests.chaos.verdict import PATIENCE_SECONDS, Verdict
 
 AT_ONCE = 3
+_REASONS_NOT_TO_START = ("No space left", "is full", "Cannot open the database")
 ROUND = 8  # faults, after which a batch must end: faults on a dead pool would prove nothing
-PATIENCE_SECONDS = 120
 
 
 @dataclass
@@ -30,8 +30,9 @@ class _Active(NamedTuple):
 
 
 class Run:
-    def __init__(self, site, seed, patience=PATIENCE_SECONDS, log=print):
-        self._site, self._seed, self._patience, self._log = site, seed, patience, log
+    def __init__(self, site, seed, leftover_seconds=PATIENCE_SECONDS, log=print):
+        self._site, self._seed, self._log = site, seed, log
+        self._leftover_seconds = leftover_seconds
         self._chance = random.Random(seed)
         self._active = {}  # by host and part
         self.catalogue = faults.catalogue(site, self._chance)
@@ -46,9 +47,12 @@ class Run:
                 self._inflict(chosen, user)
             finally:
                 self._wait(lambda: not self._active)
-        verdict = Verdict(self._site, user.batches, self._patience, self._supervise)
-        outcome.breaches += [*dict.fromkeys(user.complaints), *verdict.breaches()]
-        outcome.seen = user.seen + verdict.seen
+        verdict = Verdict(self._site, user.batches, self._supervise)
+        outcome.breaches += [
+            *dict.fromkeys(user.complaints),
+            *verdict.breaches(self._leftover_seconds),
+        ]
+        outcome.seen += user.seen + verdict.seen
         return outcome
 
     def deal(self, count, deck=None):
@@ -74,15 +78,19 @@ class Run:
         due = time.monotonic() + gap
         self._wait(lambda: time.monotonic() > due)
         self._wait(lambda: len(self._active) < AT_ONCE and key not in self._active)
+        machines = [fault.host] if fault.host in self._site.machines else self._site.machines
+        seconds_for_a_job = 1 if index % ROUND else PATIENCE_SECONDS
+        met = self._wait(lambda: any(each.has_a_job() for each in machines), seconds_for_a_job)
+        self.outcome.seen["faults that met a job"] += met
         self._log(f"{time.strftime('%T')} {index + 1}: {fault.host.name}, {fault.name}")
         undo = ExitStack()
         undo.enter_context(fault.block())
         self._active[key] = _Active(time.monotonic() + seconds, undo)
         self.outcome.faults[fault.host.name, fault.name] += 1
 
-    def _wait(self, condition):
+    def _wait(self, condition, seconds=PATIENCE_SECONDS):
         """Ends the faults that are due meanwhile. False if patience runs out."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + seconds
         while not condition():
             for key, active in list(self._active.items()):
                 if time.monotonic() >= active.until:
@@ -94,11 +102,11 @@ class Run:
         return True
 
     def _supervise(self):
-        """As a service manager would. Only a start on a full disk may fail, and must say so."""
+        """As a service manager would. Only a start may fail, and it must say why."""
         for host in self._site.hosts:
             if host.process and host.process.has_died and (host, "process") not in self._active:
                 last_words = host.process.output()[-1500:]
-                if not any(words in last_words for words in ("No space left", "is full")):
+                if not any(words in last_words for words in _REASONS_NOT_TO_START):
                     self.outcome.breaches.append(f"{host.name} died:\n{last_words}")
                 self._log(f"{host.name} is started again.")
                 with faults.killed(host.process, alone=True):

@@ -32,6 +32,9 @@ class Host:
     link: Proxy | None = None
     weight: int = 1  # how much more often than others it suffers
 
+    def has_a_job(self):
+        return any(self.disk.path.glob("execute/roost-*/dir_*"))
+
 
 @dataclass
 class Site:

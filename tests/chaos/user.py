@@ -8,8 +8,9 @@ from collections import Counter
 from roost.client import Client, RoostError, Unreachable
 from roost.records import LogPiece
 from tests.chaos import work
+from tests.chaos.site import CPUS
 
-OUTSTANDING_JOBS = 14
+JOBS_PER_CORE = 2
 _LOOK_SECONDS = 0.25
 
 
@@ -18,6 +19,7 @@ class User:
         self._pool, self._chance = site.pool, random.Random(f"work {seed}")
         self._client = Client(site.users_url, site.pool.token)
         self.batches, self.complaints, self.seen = [], [], Counter()
+        self._outstanding = JOBS_PER_CORE * CPUS * len(site.machines)
         self._open, self._acted = {}, set()
         self._leaving = threading.Event()
         self._thread = threading.Thread(target=self._work)
@@ -57,7 +59,7 @@ class User:
         if running := [batch for batch in self._open.values() if active[batch.number].running]:
             self._read_log(random.choice(running))
         left = sum(row.idle + row.running for row in active.values())
-        while left < OUTSTANDING_JOBS and not self._leaving.is_set():
+        while left < self._outstanding and not self._leaving.is_set():
             if not self.batches or self.batches[-1].number:
                 self.batches.append(work.Batch.draw(len(self.batches), self._chance))
             submit(self._client, self._pool, batch := self.batches[-1])
@@ -76,7 +78,7 @@ class User:
     def _read_log(self, batch):
         proc = random.randrange(batch.jobs)
         piece = self._client._portal.get(f"jobs/{batch.number}.{proc}/stdout/", LogPiece)
-        if piece.data:
+        if piece.data and batch.kind != "careless":
             self.seen["live logs read"] += piece.open
             whole = piece.offset == 0 and len(piece.data) == piece.size
             if not (whole and batch.stdout(proc).startswith(piece.data)):

@@ -14,19 +14,19 @@ from tests.chaos import work
 from tests.chaos.site import CPUS
 from tests.chaos.user import submit
 
+PATIENCE_SECONDS = 120  # for which nothing need change, however slow the machine is
 _TRACEBACK = re.compile(r"^Traceback \(most.*?\n(?=\d{4}-|\Z)", re.MULTILINE | re.DOTALL)
 
 
 class Verdict:
-    def __init__(self, site, batches, patience, supervise):
-        """`patience` is the seconds for which nothing need change, however slow the machine is."""
-        self._site, self._patience, self._supervise = site, patience, supervise
+    def __init__(self, site, batches, supervise):
+        self._site, self._supervise = site, supervise
         self._batches, self.seen = list(batches), Counter()
 
-    def breaches(self):
+    def breaches(self, leftover_seconds):
         with Client(self._site.pool.url, self._site.pool.token) as self._client:
             found = self._lasting(self._unfinished) or self._reservations()
-            found += self._lasting(self._leftovers)
+            found += self._lasting(self._leftovers, leftover_seconds)
             rows = self._client.batches(all=True)
             found += self._batches_once(rows)
             known = {batch.name: batch for batch in self._batches}
@@ -34,10 +34,10 @@ class Verdict:
                 found += self._results(known[row.name], row.batch) if row.name in known else []
         return found + self._tracebacks()
 
-    def _lasting(self, check):
+    def _lasting(self, check, seconds=PATIENCE_SECONDS):
         """What `check` still finds when it has stopped changing."""
         last, since = None, time.monotonic()
-        while time.monotonic() - since < self._patience:
+        while time.monotonic() - since < seconds:
             self._supervise()
             try:
                 found = check()

@@ -10,6 +10,7 @@ LINES = 8
 SCRIPT = f"""#!/bin/sh
 set -e
 kind=$1 tag=$2 pause=$3 width=$4 line=0
+if [ $kind = careless ]; then set +e; fi
 if [ -e saved ]; then read line < saved; fi
 if [ $kind = forking ]; then setsid sleep 600 & fi
 while [ $line -lt {LINES} ]; do
@@ -19,7 +20,6 @@ while [ $line -lt {LINES} ]; do
     if [ $kind = checkpointing ] && [ $((line % 3)) = 0 ]; then echo $line > saved; exit 85; fi
 done
 echo $tag >&2
-if [ $kind = careless ]; then set +e; fi
 {{ echo $tag; cat input; }} > result
 if [ $kind = failing ]; then exit 3; fi
 exit 0
@@ -50,7 +50,7 @@ class Batch:
     @classmethod
     def draw(cls, index, chance):
         kind = list(KINDS)[index % len(KINDS)]
-        pause = chance.choice([0, 0.05, 0.2] if kind not in ("held", "removed") else [0.2])
+        pause = chance.choice([0, 0.05, 0.1, 0.3] if kind not in ("held", "removed") else [0.2])
         # Inside a report, in a pack, or as a resumable upload.
         size = chance.choices([100, 50_000, 1_200_000], [12, 6, 1])[0]
         jobs = chance.randint(1, 4) if pause or size > 100 else chance.randint(5, 15)
