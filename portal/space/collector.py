@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 
 from portal import housekeeping
 from portal.storage import clock, locks, usage
@@ -56,20 +56,23 @@ def _run(seconds: float, *works: Work) -> None:
 
 
 def _walk(rows: QuerySet[Any], *columns: str) -> Iterator[list[tuple[Any, ...]]]:
-    """To the table's end, from the bookmark. A row starts with its key."""
-    model: type[Model] = rows.model
-    bookmark = Bookmark.objects.filter(walk=model.__name__)
+    """To the table's end, from the bookmark. A row starts with its key.
+
+    The bookmark moves first: what a round leaves undone is met again on the next walk.
+    """
+    walk = rows.model.__name__
+    bookmark = Bookmark.objects.filter(walk=walk)
     after = bookmark.values_list("after", flat=True).first()
     while True:
         rest = rows if after is None else rows.filter(pk__gt=after)
         some = list(rest.order_by("pk").values_list("pk", *columns)[: references.CHUNK])
-        yield some
         if len(some) < references.CHUNK:
             if after is not None:
                 bookmark.delete()
+            yield some
             return
-        after = some[-1][0]
-        Bookmark(walk=model.__name__, after=after).save()
+        Bookmark(walk=walk, after=(after := some[-1][0])).save()
+        yield some
 
 
 def _count() -> Iterator[None]:
