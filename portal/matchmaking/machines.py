@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from roost import protocol
 from roost.classad import Ad, Expr, Value
@@ -18,7 +18,9 @@ from .sizes import Request
 if TYPE_CHECKING:
     from .lanes import Lane, Waiter
 
+T = TypeVar("T")
 Devices = Mapping[str, list[str]]
+_FROM_THE_RECORD = {"machine", "name", "machineowner", "machinegroup"}
 _NO_ADVERT = protocol.Advert(ad={}, slots=[], runs_anyone=False)
 
 
@@ -60,7 +62,12 @@ def machine_ad(name: str, owner: str, group: str, advert: protocol.Advert, use: 
 
 
 def _extras(slot: protocol.Slot) -> dict[str, int]:
-    return {**slot.resources, **{name: len(each) for name, each in slot.devices.items()}}
+    return _unreserved(slot.resources | {name: len(each) for name, each in slot.devices.items()})
+
+
+def _unreserved(advertised: Mapping[str, T]) -> dict[str, T]:
+    """Jobs are kept to trusted machines by these names, so no slot may redefine them."""
+    return {name: each for name, each in advertised.items() if name.lower() not in _FROM_THE_RECORD}
 
 
 @dataclass(eq=False, slots=True)
@@ -119,7 +126,8 @@ class Slot:
         self.extras = dict(self.total_extras)
         for hold in self.holds.values():
             self._count(hold.size, -1)
-        self.empty_ad = Ad(self._identity(extras), Ad.from_text(advert.ad, self.machine.ad))
+        own = Ad.from_text(_unreserved(advert.ad), self.machine.ad)
+        self.empty_ad = Ad(self._identity(extras), own)
         self.chooses = self.empty_ad.find("start") not in (None, True)
         self.ranks = isinstance(self.empty_ad.find("rank"), Expr)
         self._use_names = {
