@@ -12,6 +12,7 @@ from django.conf import settings
 from msgspec.structs import replace
 
 from portal import housekeeping
+from portal.accounts.models import User
 from portal.data_folder import DataFolder
 from portal.refusals import Refusal
 from portal.storage import blobs
@@ -75,7 +76,7 @@ def _copy(batch: Batch) -> None:
             place = result.destination and spelled_for_windows(result.destination)
             yield replace(result, path=spelled_for_windows(result.path), destination=place)
 
-    top = [_one_name(batch.owner.username), _one_name(f"{batch.pk} {batch.name}")]
+    top = [_folder_of(batch.owner), _one_name(f"{batch.pk} {batch.name}")]
     layout = Layout(batch.pk, of_batch(), paths.fold)
     for result in of_batch():
         if housekeeping.stopping.is_set():
@@ -85,6 +86,12 @@ def _copy(batch: Batch) -> None:
         with _directory([*top, *above, *([name] if is_directory else [])]) as directory:
             if not is_directory and not _is_current(directory, name, result):
                 _write(directory, name, result)
+
+
+def _folder_of(user: User) -> str:
+    """A name that Windows cannot hold is respelled, and must not become another user's."""
+    name = _one_name(user.username)
+    return name if name == user.username else f"{name} ({user.pk})"
 
 
 def _one_name(text: str) -> str:

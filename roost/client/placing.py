@@ -3,7 +3,7 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,6 +20,8 @@ from .receipts import Receipt, stamp
 
 Obstacle = Literal["shared", "changed", "outside", "blocked", "unnamed"]
 
+# What lies in these has passed its check, so a result there could pass for another.
+_DOWNLOADS = (".roost-fetch-", ".roost-follow-")
 _WINDOWS = sys.platform == "win32"
 _FOLD = paths.fold if sys.platform in ("win32", "darwin") else str
 
@@ -40,12 +42,19 @@ def look(path: str) -> os.stat_result | None:
 
 
 class Placer:
-    def __init__(self, batch: int, results: Iterable[Result], root: str, receipt: Receipt) -> None:
+    def __init__(
+        self,
+        batch: int,
+        results: Iterable[Result],
+        root: str,
+        receipt: Receipt,
+        real_directory: Callable[[str], str] | None = None,  # a cache that placers share
+    ) -> None:
         self._root, self._receipt = root, receipt
         self._inside = os.path.join(root, "")
         self._recorded = set(map(os.fsdecode, receipt.outside))
         self._is_job_folder = os.fsencode(root) == receipt.directory
-        self._real_directory = cache(os.path.realpath)
+        self._real_directory = real_directory or cache(os.path.realpath)
         self._claimed: dict[str, Result] = {}
         self.results = [self._localised(result) for result in results]
         self._layout = Layout(batch, self.results, _FOLD)
@@ -98,7 +107,7 @@ class Placer:
     def _judge(self, result: Result, name: str) -> Placement | Obstacle:
         if (path := self.locate(name)) is None:
             return "outside"
-        if _is_blocked(path):
+        if _is_blocked(path) or path.removeprefix(self._inside).lower().startswith(_DOWNLOADS):
             return "blocked"
         found = look(path)
         if result.kind == "directory":

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from portal.accounts.models import User
 from portal.jobs import mirror, results
 from portal.jobs.models import Attempt, LogChunk, Output
 from portal.storage import zips
@@ -19,7 +20,7 @@ from roost.client.placing import Placer
 from roost.client.receipts import Receipt
 from roost.layout import Layout, spelled_for_windows
 from roost.records import Result
-from tests.dispatch.simulation import Simulation, counts, job, output_files
+from tests.dispatch.simulation import Simulation, counts, job, output_files, slot
 
 PIECES = ["..", ".", "/", "//", "\\", "C:", ":", " ", "a", "out", "NUL", "conin$", "COM¹", "~"]
 names = st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join)
@@ -70,6 +71,13 @@ def test_fetch_stays_in_its_folder_whatever_the_names(tmp_path):
     check()
 
 
+@pytest.mark.parametrize("folder", [".roost-fetch-8", ".ROOST-follow-8", "a/../.roost-fetch-8"])
+def test_no_result_is_put_among_the_downloads_that_have_been_checked(tmp_path, folder):
+    result = Result(0, 1, "file", "planted", f"{folder}/{'0' * 64}", "", 0)
+    placer = Placer(7, [result], str(tmp_path), Receipt(0))
+    assert placer.place(placer.results[0]).path.startswith(f"{tmp_path}/7.0/")
+
+
 @pytest.fixture
 def sim(alice):
     return Simulation(alice)
@@ -111,6 +119,16 @@ def test_a_machine_cannot_speak_for_anothers_attempt(sim):
     assert not LogChunk.objects.exists()
 
 
+@pytest.mark.parametrize("name", ["MachineGroup", "machineowner", "MACHINE"])
+def test_a_machine_cannot_advertise_its_way_to_a_job_kept_for_others(sim, name):
+    claim = {name: '"trusted"'}
+    liar = sim.machine(ad=claim, slots=[slot(ad=claim), slot(id=2, resources={name: 1})])
+    sim.submit(f'requirements = {name} == "trusted" || {name} =?= 1\nqueue')
+    assert not liar.claims
+    sim.submit()
+    assert liar.claims
+
+
 def test_remaps_and_odd_names_stay_inside_the_zip_and_the_share(sim, settings, tmp_path):
     settings.ROOST_MIRROR = str(share := tmp_path / "deep" / "share")
     share.mkdir(parents=True)
@@ -130,3 +148,12 @@ def test_remaps_and_odd_names_stay_inside_the_zip_and_the_share(sim, settings, t
     with zipfile.ZipFile(io.BytesIO(b"".join(results.zipped(batch)))) as archive:
         assert len(set(archive.namelist())) == len(sent)
         assert all(map(stays_inside_on_windows, archive.namelist()))
+
+
+def test_two_users_never_share_a_folder_of_the_mirror(sim, settings, tmp_path):
+    settings.ROOST_MIRROR, machine = str(tmp_path), sim.machine()
+    for name in ("ann.", "ann_", "con", "_con"):
+        sim.submit(user=User.objects.create(username=name))
+        machine.end(files={"result": b""})
+    mirror.mirror_due()
+    assert len(list(tmp_path.iterdir())) == 4

@@ -13,6 +13,7 @@ from portal.accounts.secrets import digest
 from portal.failures import groups
 from portal.installers.shelf import Installer, Shelf
 from portal.jobs import submission
+from portal.jobs.actions import remove
 from portal.notices import webhooks, writing
 from portal.pool import actions as machines
 from portal.pool import refused_joins
@@ -107,7 +108,10 @@ class World:
         agent.end(outcome=protocol.Outcome.START_FAILED, message=MARKUP)
         agent.start()
         batch.refresh_from_db()
-        plain = pool.do(submission.submit, self.owner, upload(self.owner), Source(TEXT))
+        plain_folder = upload(self.owner)
+        plain = pool.do(submission.submit, self.owner, plain_folder, Source(TEXT))
+        finished = pool.do(submission.submit, self.owner, plain_folder, Source(TEXT), MARKUP * 2)
+        pool.do(remove, self.owner, finished, None, MARKUP)
         shared = TemplateChange(batch=plain.pk, name=MARKUP, about=MARKUP, groups=["lab"])
         hello = protocol.Hello(advert=agent.advert, attempts=agent.attempts)
         return {
@@ -118,6 +122,7 @@ class World:
             "output": f"{MARKUP}.csv",
             "batch": batch.pk,
             "plain_batch": plain.pk,
+            "finished_batch": finished.pk,
             "job": f"{batch.pk}.0",
             "failed_job": f"{batch.pk}.1",
             "cause": groups.counted(batch)[0].id,
