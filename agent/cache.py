@@ -5,17 +5,23 @@ import contextlib
 import hashlib
 import os
 import shutil
+import threading
+import time
 from collections import Counter, OrderedDict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from agent.files import write_file
-from roost.protocol import InputFile
+from roost.protocol import LARGE_INPUT_BYTES, MAX_CACHE_KEYS, InputFile, cache_key
 from roost.transfer import hash_file
 
 SMALL_BYTES = 256 * 2**10
 HEAD_BYTES = 4096
+# A disk's faults leave no trace on a file's times, so a hash is good for only this long.
+TRUSTED_SECONDS = 60
 EMPTY = hashlib.sha256().hexdigest()
 
 Download = Callable[[dict[str, int], Callable[[str], Path]], Awaitable[None]]
@@ -28,13 +34,20 @@ class Damaged(Exception):
         self.sha256 = sha256
 
 
+class _Checked(NamedTuple):
+    fingerprint: tuple[int, ...]
+    at: float
+
+
 class Cache:
     def __init__(self, folder: Path, limit_bytes: int, download: Download) -> None:
         self._folder, self._limit, self._download = folder, limit_bytes, download
         self._sizes: OrderedDict[str, int] = OrderedDict()  # least recently used first
         self._pins: Counter[str] = Counter()
         self._arriving: dict[str, asyncio.Task[None]] = {}
-        self._verified: dict[str, tuple[int, ...]] = {}
+        self._large_arriving: set[str] = set()
+        self._verified: dict[str, _Checked] = {}
+        self._checking: dict[str, threading.Lock] = {}
         for path in sorted(folder.iterdir(), key=lambda path: path.stat().st_atime):
             if path.suffix:
                 path.unlink()
@@ -60,6 +73,11 @@ class Cache:
     def lacking(self, files: Iterable[InputFile]) -> dict[str, int]:
         return {f.sha256: f.size for f in files if f.size and f.sha256 not in self._sizes}
 
+    def large_keys(self) -> list[str]:
+        """For the portal, which sends a job to where its inputs are. The last used come first."""
+        held = (sha for sha, size in reversed(self._sizes.items()) if size >= LARGE_INPUT_BYTES)
+        return list(map(cache_key, islice(chain(self._large_arriving, held), MAX_CACHE_KEYS)))
+
     async def fetch(self, files: Sequence[InputFile]) -> None:
         """Cancelling this leaves the download going, for the other jobs that wait for it."""
         while lacking := self.lacking(files):
@@ -74,17 +92,20 @@ class Cache:
 
     async def _arrive(self, wanted: dict[str, int]) -> None:
         self.trim(self._limit - sum(wanted.values()))
+        self._large_arriving |= {sha for sha, size in wanted.items() if size >= LARGE_INPUT_BYTES}
         try:
             await self._download(wanted, self._folder.joinpath)
         finally:
+            self._large_arriving -= wanted.keys()
             for sha256, size in wanted.items():
                 del self._arriving[sha256]
                 try:
-                    self._verified[sha256] = _fingerprint(self._folder / sha256)
+                    found = _fingerprint(self._folder / sha256)
                 except OSError:
                     with contextlib.suppress(OSError):
                         (self._folder / f"{sha256}.part").unlink()
                 else:
+                    self._verified[sha256] = _Checked(found, time.monotonic())
                     self._sizes[sha256] = size
                     self._total += size
             self.trim(self._limit)
@@ -108,30 +129,48 @@ class Cache:
         if sha256 in self._sizes:
             self._total -= self._sizes.pop(sha256)
             self._verified.pop(sha256, None)
+            self._checking.pop(sha256, None)
             with contextlib.suppress(OSError):
                 (self._folder / sha256).unlink()
 
     def copy(self, file: InputFile, target: str) -> bytes:
         """Write a copy of a pinned blob, and return its first bytes. Any thread may call this."""
-        source, small = f"{self._folder}/{file.sha256}", file.size <= SMALL_BYTES
-        try:
-            content = (_checked_content if small else self._checked_head)(source, file.sha256)
-        except OSError:
-            raise Damaged(file.sha256) from None
-        if small:
+        source = f"{self._folder}/{file.sha256}"
+        if file.size <= SMALL_BYTES:
+            with _reading(file.sha256):
+                content = _checked_content(source, file.sha256)
             write_file(target, content)
-        else:
+            return content[:HEAD_BYTES]
+        with _reading(file.sha256), self._checking.setdefault(file.sha256, threading.Lock()):
+            fingerprint = self._check(source, file.sha256)
+        try:
             shutil.copyfile(source, target)
-        return content[:HEAD_BYTES]
+        finally:
+            with _reading(file.sha256):
+                if _fingerprint(source) != fingerprint:
+                    raise Damaged(file.sha256)
+        with open(target, "rb") as copy:
+            return copy.read(HEAD_BYTES)
 
-    def _checked_head(self, source: str, sha256: str) -> bytes:
-        """A large blob is hashed only when it is new to us, or was touched."""
-        if (fingerprint := _fingerprint(source)) != self._verified.get(sha256):
-            if hash_file(Path(source)) != sha256:
-                raise Damaged(sha256)
-            self._verified[sha256] = fingerprint
-        with open(source, "rb") as blob:
-            return blob.read(HEAD_BYTES)
+    def _check(self, source: str, sha256: str) -> tuple[int, ...]:
+        """Hashes a large blob, unless that was done just now and nothing has touched it since."""
+        last = self._verified.get(sha256)
+        fresh = last and time.monotonic() - last.at < TRUSTED_SECONDS
+        if last and fresh and last.fingerprint == _fingerprint(source):
+            return last.fingerprint
+        fingerprint = _fingerprint(source)
+        if hash_file(Path(source)) != sha256:
+            raise Damaged(sha256)
+        self._verified[sha256] = _Checked(fingerprint, time.monotonic())
+        return fingerprint
+
+
+@contextlib.contextmanager
+def _reading(sha256: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        raise Damaged(sha256) from None
 
 
 @lru_cache(maxsize=4)  # a batch of short jobs asks for the same few again and again

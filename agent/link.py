@@ -41,6 +41,7 @@ _decode_message = msgspec.json.Decoder(FromPortal).decode
 class Listener(Protocol):
     def advert(self) -> Advert: ...
     def held(self) -> list[str]: ...
+    def cached(self) -> list[str]: ...
     def take(self, claims: list[Claim]) -> None: ...
     def obey(self, message: protocol.Stop | protocol.Evict | protocol.Configure) -> None: ...
 
@@ -100,6 +101,7 @@ class Link:
                 attempts=self._listener.held(),
                 lineage=portal.state.lineage,
                 lent=portal.lent,
+                cached=self._listener.cached(),
             )
             await _send(socket, hello)
             async with asyncio.timeout(6 * TIMEOUT_SECONDS):
@@ -172,7 +174,8 @@ class Link:
     async def _beat(self, socket: ClientConnection, seconds: float) -> None:
         while True:
             await asyncio.sleep(seconds)
-            await _send(socket, protocol.Heartbeat(attempts=self._listener.held(), seen=self._seen))
+            held, cached = self._listener.held(), self._listener.cached()
+            await _send(socket, protocol.Heartbeat(attempts=held, seen=self._seen, cached=cached))
 
     async def _poll(self, socket: ClientConnection, session: str, over: threading.Event) -> None:
         try:

@@ -168,6 +168,9 @@ class Service:
     def held(self) -> list[str]:
         return list({*self._runner.attempts, *self._outbox.journal.attempts()})
 
+    def cached(self) -> list[str]:
+        return self._cache.large_keys()
+
     def take(self, claims: list[Claim]) -> None:
         for claim in claims:
             names = claim.attempt + "".join([file.sha256 for file in claim.inputs + claim.restored])

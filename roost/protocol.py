@@ -25,6 +25,8 @@ MAX_INLINE_BYTES = 32 * 2**10
 MAX_LOG_CHUNK_BYTES = 64 * 2**10
 MAX_OUTPUT_FILES = 50_000
 MAX_ADDRESSES = 16
+LARGE_INPUT_BYTES = 8 * 2**20  # from here on, a job prefers a machine that has the file
+MAX_CACHE_KEYS = 256
 AWAITING_APPROVAL = "awaiting_approval"
 # Every byte value, and over the 1 MB that some proxies allow. Any machine may read it back.
 SELF_TEST_BLOCK, SELF_TEST_BLOCKS = bytes(range(256)), 4200
@@ -40,6 +42,12 @@ Seconds = Annotated[float, Meta(ge=0, le=1e12)]
 Text = Annotated[str, Meta(max_length=4000)]
 AdText = dict[str, str]  # attribute name -> ClassAd expression text
 Stream = Literal["stdout", "stderr"]
+CacheKeys = Annotated[list[Annotated[str, Meta(max_length=16)]], Meta(max_length=MAX_CACHE_KEYS)]
+
+
+def cache_key(sha256: str) -> str:
+    """Enough to tell a cache's large blobs apart."""
+    return sha256[:16]
 
 
 class Message(Struct, omit_defaults=True, kw_only=True):
@@ -321,6 +329,7 @@ class Hello(Tagged):
     attempts: list[AttemptId]  # every one that it holds, until its Ended is acknowledged
     lineage: Lineage | None = None  # with it, the agent answers each RollCall
     lent: bool = False
+    cached: CacheKeys = []  # of the large blobs that it has used last
 
 
 class RollCall(Tagged):
@@ -339,6 +348,7 @@ class Whereabouts(Tagged):
 class Heartbeat(Tagged):
     attempts: list[AttemptId]
     seen: Count
+    cached: CacheKeys = []
 
 
 class Welcome(Tagged):

@@ -3,6 +3,7 @@
 import time
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from weakref import WeakValueDictionary
 
 from portal.jobs import ads, models, moves, sql
@@ -13,6 +14,7 @@ from portal.matchmaking.pool import Clock, Pool
 from portal.matchmaking.sharing import Account
 from portal.matchmaking.sizes import Request
 from portal.prepared import Lookup
+from portal.workflows.store import merged
 
 from .roster import Roster
 from .steps import NO_PAST, OpenStep, Past, pasts
@@ -22,14 +24,21 @@ _ROWS_PER_READ = 2000
 _ROWS_AHEAD = 256
 _BATCH = Lookup(models.Batch, "id = %s", defer=("source", "findings"))
 _STEPS = Lookup(models.Step, 'batch_id = %s ORDER BY "first"', defer=("definition",))
+_SOME_STEPS = Lookup(
+    models.Step,
+    'batch_id = %s AND "first" >= %s AND "first" < %s ORDER BY "first"',
+    defer=("definition",),
+)
 
 
 class OpenBatch:
     def __init__(self, queued: Batch, owner_id: int) -> None:
         self.id, self.queued, self.owner_id = queued.id, queued, owner_id
+        queued.large_inputs = lambda proc: self.step_of(proc).large_inputs(proc)
         self.revision = -1
         self.steps: list[OpenStep] = []
         self.scanned = 0  # the idle jobs below this proc are in lanes
+        self.is_workflow = False
         self.lives = 0
         self.max_failures = 0
         self.submitted = 0.0
@@ -88,7 +97,9 @@ class Backlog:
         for step in steps:
             step.batch = row
         batch.steps = [OpenStep(step, identity, self.pool.machines_read) for step in steps]
-        batch.revision, batch.scanned = row.revision, 0
+        # A workflow's steps open in any order. A job that is in a lane twice is claimed once.
+        batch.revision, batch.scanned = row.revision, PROC_MASK if row.workflow else 0
+        batch.is_workflow = row.workflow
         batch.max_failures, batch.submitted = row.max_failures, row.created.timestamp()
         batch.queued.trial_jobs = row.trial_jobs if row.trial == models.Trial.RUNNING else 0
         batch.queued.held_after_running = 0
@@ -96,10 +107,23 @@ class Backlog:
             self.count_held(batch)
         self._scans.pop(batch_id, None)
         if row.idle:
-            self._scans[batch_id] = self._scan(batch)
-        else:
+            self._scans[batch_id] = self._scan(batch, batch.steps)
+        elif not row.workflow:
             batch.scanned = row.total
         return batch
+
+    def read_steps(self, batch: OpenBatch, changed: Iterable[range]) -> None:
+        """A workflow has opened, closed, rewritten or added the steps of these jobs."""
+        known, opened = batch.steps[0], []
+        for procs in merged(changed):
+            for row in _SOME_STEPS.all(batch.id, procs.start, procs.stop):
+                row.batch = known.row.batch
+                step = OpenStep(row, known.identity, self.pool.machines_read)
+                at = bisect_right(batch.steps, row.first - 1, key=lambda each: each.row.first)
+                batch.steps[at : at + 1] = [step]
+                opened += [] if row.gated else [step]
+        if opened:
+            self._scans[batch.id] = chain(self._scans.pop(batch.id, ()), self._scan(batch, opened))
 
     def _hand_over(
         self, queued: Batch, owner: Account, line: Line, holds: Iterable[Hold], now: float
@@ -151,10 +175,10 @@ class Backlog:
         waiter, request = batch.describe(procs.start, past)
         self.pool.wait(waiter, procs, request)
 
-    def _scan(self, batch: OpenBatch) -> Iterator[None]:
+    def _scan(self, batch: OpenBatch, steps: list[OpenStep]) -> Iterator[None]:
         """Yields whenever it has worked for a while."""
         pause = time.thread_time() + SCAN_SECONDS
-        for step in batch.steps:
+        for step in (step for step in steps if not step.row.gated):
             for procs, past in self._idle(step):
                 alike = step.terms.uniform and step.request.uniform
                 cut = max(0, batch.queued.trial_jobs - procs.start)
@@ -162,13 +186,13 @@ class Backlog:
                     None, (procs[:cut], procs[cut:]) if alike else sql.chunks(procs, 1)
                 ):
                     self._wait(batch, range(some[0], some[-1] + 1), past)
-                    batch.scanned = some[-1] + 1
+                    batch.scanned = max(batch.scanned, some[-1] + 1)
                     if time.thread_time() > pause:
                         if len(batch.queued.lanes) > 1 and step.row.rest_state == State.IDLE:
                             self._keep_rows_near(batch, some[-1])
                         yield
                         pause = time.thread_time() + SCAN_SECONDS
-            batch.scanned = step.row.stop
+            batch.scanned = max(batch.scanned, step.row.stop)
 
     def _keep_rows_near(self, batch: OpenBatch, proc: int) -> None:
         """Its jobs may start out of order, and one far ahead would need all its rows at once."""

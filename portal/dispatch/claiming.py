@@ -16,7 +16,7 @@ from .backlog import OpenBatch
 from .returns import storable
 from .roster import Agent
 from .state import State
-from .steps import NO_PAST, Past, pasts
+from .steps import NO_PAST, Past, large_among, pasts
 
 # A deferred job is matched only once its time has come, so that time is never met exactly.
 DEFERRAL_SLACK_SECONDS = 60
@@ -58,6 +58,8 @@ def _claim_batch(
         batch.make_rows(procs)
         known = pasts(batch.id, procs)
         for hold in holds:
+            if batch.step_of(hold.proc).row.gated:  # since it entered its lane
+                continue
             try:
                 made[hold.proc] = _prepare(state, batch, hold, known.get(hold.proc, NO_PAST))
             except _Unprepared as fault:
@@ -109,3 +111,5 @@ def _send(state: State, agent: Agent, made: list[tuple[Live, protocol.Claim]]) -
         live.sent = claims.last
         claims.claims.append(message)
         inputs += len(live.inputs)
+        if live.inputs:
+            state.pool.caches.add(agent.machine, large_among(live.inputs))

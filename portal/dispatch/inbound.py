@@ -40,6 +40,7 @@ class Inbound:
         state.send(agent, welcome)
         state.send(agent, agent.orders)
         self._advert(agent, event.hello.advert)
+        state.pool.caches.replace(agent.machine, event.hello.cached)
         self._reconcile(agent, event.hello.attempts, seen=0)
         if evicting := [live.id for live in agent.lives.values() if live.hold.evicting]:
             state.send(agent, protocol.Evict(attempts=evicting))
@@ -68,6 +69,7 @@ class Inbound:
                 self.state.send(agent, protocol.Ack(number=reports.number))
             case Heartbeat() as heartbeat:
                 self._reconcile(agent, heartbeat.attempts, heartbeat.seen)
+                self.state.pool.caches.replace(agent.machine, heartbeat.cached)
             case Advert() as advert:
                 self._advert(agent, advert)
         self._heard(agent)

@@ -9,11 +9,14 @@ from django.db.models import F
 
 from portal.jobs import ads, definitions, models, sql
 from portal.jobs.models import job_id
+from portal.matchmaking.caches import Inputs
 from portal.matchmaking.projection import Projection
 from portal.matchmaking.shapes import SHAPE_ATTRIBUTES, TERMS_ATTRIBUTES, Terms, terms_of
 from portal.matchmaking.sizes import DEFAULT_REQUESTS, Request, request_attributes, request_of
+from portal.storage import folders
 from roost.classad import Ad
-from roost.protocol import AdText
+from roost.protocol import LARGE_INPUT_BYTES, AdText, InputFile, cache_key
+from roost.submit import staging
 from roost.submit.findings import DescriptionError
 from roost.submit.job import Job
 from roost.submit.step import Step as Definition
@@ -80,9 +83,12 @@ class OpenStep:
     ) -> None:
         self.row, self.identity, self.machines_read = row, identity, machines_read
         self.batch = row.batch_id
+        if row.node is not None:  # its jobs enter the queue when their turn comes
+            self.identity = identity | {"QDate": str(int(row.rest_changed.timestamp()))}
         self.rows_stop = row.rest.start  # the jobs below it are known to have rows
         self.version = row.version if version is None else version
         self._others: dict[int, OpenStep] = {}
+        self._last_inputs: tuple[object, Inputs] = None, {}
 
     def in_version(self, version: int | None) -> "OpenStep":
         """The step as it is for a job that a fix has given files or a description of its own."""
@@ -142,6 +148,25 @@ class OpenStep:
     def options(self) -> Projection[policy.Options]:
         return self._projection(policy.OPTION_ATTRIBUTES, policy.options_of)
 
+    @cached_property
+    def _has_large_files(self) -> bool:
+        return folders.view(self.folder).largest_size >= LARGE_INPUT_BYTES
+
+    def large_inputs(self, proc: int) -> Inputs:
+        """As far as they are known before the job has a machine."""
+        if not self._has_large_files:
+            return {}
+        try:
+            job = self.definition.job(self.batch, proc)
+            named = (job.executable, job.input, job.initialdir, job.transfer_input_files)
+            if named != self._last_inputs[0]:
+                view = folders.view(self.folder)
+                staged = staging.stage(staging.with_real_initialdir(job, view), view)
+                self._last_inputs = named, large_among(staged.inputs)
+        except (DescriptionError, staging.StagingError):
+            return {}
+        return self._last_inputs[1]
+
     def periodic(self) -> Projection[policy.Decision | None]:
         """A new one for each round, since what it computes depends on the time."""
         return self._projection(policy.PERIODIC_ATTRIBUTES, policy.periodic)
@@ -149,10 +174,13 @@ class OpenStep:
     @cached_property
     def has_periodic_policy(self) -> bool:
         """In any version. Only a batch that its user has changed can have more than one."""
-        newest = definitions.newest(self.row.batch) if self.row.batch.revision else 0
+        if self.row.gated:
+            return False
+        is_mended = self.row.batch.revision and self.row.node is None
+        versions = range(definitions.newest(self.row.batch) + 1) if is_mended else [self.version]
         return any(
             name in step._base or name in step._varying
-            for step in map(self.in_version, range(newest + 1))
+            for step in map(self.in_version, versions)
             for name in policy.PERIODIC_TESTS
         )
 
@@ -167,6 +195,10 @@ class OpenStep:
             *layers,
             self.identity,
         )
+
+
+def large_among(files: Iterable[InputFile]) -> Inputs:
+    return {cache_key(f.sha256): f.size for f in files if f.size >= LARGE_INPUT_BYTES}
 
 
 def _anchored(name: str, text: str) -> str:

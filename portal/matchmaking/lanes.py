@@ -1,7 +1,7 @@
 """Waiting jobs, kept as runs of procs, so that a million alike cost as much as one."""
 
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class Batch:
     trial_jobs: int = 0  # while its trial runs
     shuns: set[int] = field(default_factory=set)  # machines that have failed its jobs
     cornered: set[Shape] = field(default_factory=set)  # these fit no other, and go there even so
+    large_inputs: Callable[[int], Mapping[str, int]] = lambda proc: {}
     lanes: dict[object, "Lane"] = field(default_factory=dict)
 
     def measured(self, seconds: float) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from . import starvation
+from .caches import Inputs
 from .filters import machine_rank, objection, rank
 from .gates import closed_gate, cores_allowed, note_start
 from .lanes import Lane, Run
@@ -42,6 +43,7 @@ class _Pass:
         self.wake_at = math.inf
         self.served: dict[Lane, None] = {}
         self.passed: list[Lane] = []  # their turn came, and their first job found no room
+        self.warm: dict[Lane, tuple[Inputs, list[Slot]]] = {}
 
     def run(self) -> Placed:
         pool = self.pool
@@ -136,14 +138,40 @@ class _Pass:
     def _place(self, lane: Lane, slots: list[Slot]) -> bool:
         """A slot that refuses a lane is dropped: within a pass, its room only shrinks."""
         shape = lane.waiter.terms.shape
+        warm = self._warm(lane, slots)
         while slots:
             slot = slots[-1]
+            while warm and not (shape.ranks and self._likes_more(lane, slot, warm[-1])):
+                if warm[-1].cpus > 0 and self._try(lane, warm[-1]):
+                    return True
+                warm.pop()
             if slot.cpus > 0 and self._try(lane, slot):
                 if shape.ranks and slot.view(shape.rank.reads).reads_use:
                     insort(slots, slots.pop(), key=lambda each: rank(shape, each, self.now))
                 return True
             slots.pop()
         return False
+
+    def _likes_more(self, lane: Lane, slot: Slot, other: Slot) -> bool:
+        shape = lane.waiter.terms.shape
+        return rank(shape, slot, self.now) > rank(shape, other, self.now)
+
+    def _warm(self, lane: Lane, slots: list[Slot]) -> list[Slot]:
+        """The open slots whose machines hold large inputs of the lane's next job, the best last."""
+        shape, pool = lane.waiter.terms.shape, self.pool
+        if len(slots) < 2 or not pool.caches:
+            return []
+        if shape.ranks and slots[-1].view(shape.rank.reads).reads_use:
+            return []  # such a rank says how its jobs are to be spread
+        inputs = lane.waiter.batch.large_inputs(lane.head.start)
+        if lane not in self.warm or self.warm[lane][0] != inputs:
+            saved = pool.caches.savings(inputs, slots)
+
+            def worth(slot: Slot) -> tuple[float, int, int]:
+                return rank(shape, slot, self.now) if shape.ranks else 0, saved[slot], -slot.cpus
+
+            self.warm[lane] = inputs, sorted(filter(pool.open_slots.__contains__, saved), key=worth)
+        return self.warm[lane][1]
 
     def _try(self, lane: Lane, slot: Slot) -> bool:
         shape = lane.waiter.terms.shape

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from roost import protocol
 
+from .caches import Caches
 from .lanes import Batch, Lane, Waiter
 from .machines import Hold, Machine, Reservation, Slot
 from .pace import Pace
@@ -50,6 +51,7 @@ class Pool:
         self.seats: dict[Seat, list[Lane]] = {}
         self.machines_read: frozenset[str] = frozenset()  # of a job's ad; it only grows
         self.open_slots: dict[Slot, None] = {}  # with a free core, on an available machine
+        self.caches = Caches()
         self.reserved: dict[Lane, list[Slot]] = {}
         # A pass tries fresh lanes on every open slot, and the others only on the changed slots.
         self.fresh_lanes: set[Lane] = set()
@@ -69,6 +71,7 @@ class Pool:
         machine.absence = "gone"
         self.touch(machine)
         self._forget_slots(machine)
+        self.caches.replace(machine, ())
         del self.machines[machine.id]
 
     def _forget_slots(self, machine: Machine) -> None:

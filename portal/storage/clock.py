@@ -3,6 +3,7 @@
 A wall clock that jumps, either way, moves it by two minutes at most, and so does any downtime.
 """
 
+from django.db import connection
 from django.db.models import FloatField, Subquery
 from django.db.models.functions import Coalesce, Now
 
@@ -15,7 +16,9 @@ SQL = "COALESCE((SELECT seconds FROM storage_clock), 0)"
 
 
 def now() -> float:
-    return Clock.objects.values_list("seconds", flat=True).first() or 0.0
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {SQL}")
+        return float(cursor.fetchone()[0])
 
 
 def in_query() -> Coalesce:

@@ -11,6 +11,7 @@ import msgspec
 
 from portal import db
 from portal.accounts.models import User
+from portal.prepared import Lookup
 from portal.refusals import Refusal
 from portal.storage import blobs, bulk, clock, locks
 from portal.storage.models import Folder, FolderEntry
@@ -26,12 +27,12 @@ _VIEW_COST = 20  # of an empty view, in entries
 
 # A machine may be a Windows one, where these leave the folder too.
 _ESCAPES_ON_WINDOWS = re.compile(r"^\\|^[A-Za-z]:[/\\]|(^|[/\\])\.\.($|[/\\])")
+_OWNED = Lookup(Folder, "id = %s AND owner_id = %s AND complete")
 
 
 def owned(owner: User, folder_id: str) -> Folder:
     """Another user's folder is refused exactly as one that does not exist."""
-    folders = Folder.objects.filter(owner=owner, complete=True)
-    folder = folders.filter(id=folder_id).first() if folder_id.isalnum() else None
+    folder = _OWNED.first(folder_id, owner.pk) if folder_id.isalnum() else None
     if folder is None:
         raise _no_folder()
     return folder

@@ -38,6 +38,7 @@ class ManifestView:
     def __init__(self, manifest: Manifest, read: Callable[[str, int], bytes]) -> None:
         self._read = read
         self._entries = {entry.path: entry for entry in manifest.files}
+        self.largest_size = max((entry.size for entry in manifest.files), default=0)
         self._children: dict[str, list[str]] = {"": []}
         for path in manifest.directories:
             if path not in self._children:
