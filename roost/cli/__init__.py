@@ -26,6 +26,7 @@ from . import (
     results,
     sharing,
     shims,
+    storage,
     submitting,
     templates,
 )
@@ -55,6 +56,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
         *(machines.pause, machines.drain, machines.retire, machines.resume),
     ],
     "Sharing": [overview.overview, sharing.share, sharing.group, sharing.limit],
+    "Storage": [storage.storage, storage.keep, storage.delete, storage.quota, storage.retention],
     "Notices": [notices.notices, notices.webhook],
     "People": [people.user, people.invite, people.audit],
     "Set up": [accounts.login, accounts.logout, accounts.tokens, shims.shims, up, serve, manage],
