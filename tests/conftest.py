@@ -20,6 +20,7 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for marker in (
         "postgres: also runs on PostgreSQL, as every test with a database in this process does",
+        "stack: also runs on the production stack in scripts/test",
         "sqlite_only: uses the database, but is left out of the run on PostgreSQL",
         "breaks_invariants: leaves the database inconsistent on purpose",
     ):

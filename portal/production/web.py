@@ -16,17 +16,13 @@ SIGNPOST_PATH = "/internal/dispatcher"  # nginx asks it, and lets nobody else
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
     if scope["type"] == "http" and scope["path"] == SIGNPOST_PATH:
         exchange = Exchange(scope, receive, send)
-        await exchange.start(204, {"Roost-Dispatcher": await in_thread(_dispatcher)})
+        try:
+            await exchange.start(204, {"Roost-Dispatcher": await in_thread(asking.active_address)})
+        except Error:
+            await exchange.start(404, {})  # nginx asks the next process, and blames none
         await exchange.finish()
     else:
         await asgi.application(scope, receive, send)
-
-
-def _dispatcher() -> str:
-    try:
-        return asking.active_address()
-    except Error:
-        return ""
 
 
 def server() -> Server:

@@ -72,7 +72,7 @@ class Portal:
     def stop(self, number=signal.SIGTERM):
         self.send(number)
         self.send(signal.SIGCONT)
-        return max((each.wait() for each in self._members), key=abs)
+        return max((each.wait() for each in self._members), key=abs, default=0)
 
     def kill(self):
         self.stop(signal.SIGKILL)
@@ -187,6 +187,17 @@ class Stack(Pool):
             return None
 
         return self.wait_until(found, "an active dispatcher")
+
+    def __exit__(self, *error):
+        try:
+            for process in reversed(self._processes):
+                if process.is_running and not self._is_portal(process):
+                    process.clean_up()
+            # All at once, which takes a third of the time.
+            own = (each for name, each in self.members.items() if name not in _SERVICES)
+            Portal([each for each in own if each.is_running]).stop()
+        finally:
+            super().__exit__(*error)
 
     def _is_portal(self, process):
         return process in self.members.values()

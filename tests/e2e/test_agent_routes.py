@@ -13,7 +13,7 @@ from roost import protocol
 from tests.dispatch.simulation import LINUX, slot
 from tests.e2e.scripts import Script
 
-pytestmark = pytest.mark.postgres
+pytestmark = [pytest.mark.postgres, pytest.mark.stack]
 
 
 class Machine:

@@ -49,6 +49,7 @@ def running(pool, *arguments, **streams):
 
 
 @pytest.mark.postgres
+@pytest.mark.stack
 def test_a_batch_goes_in_and_its_results_come_back_in_a_folder_and_a_zip(farm):
     script = 'echo "job $1"; echo $1 > out.txt; cp run.sh tool$1; chmod +x tool$1; exit $1'
     folder = job_folder(farm, script, "arguments = $(Process)\noutput = logs/$(Process)\nqueue 2")
@@ -96,6 +97,18 @@ def test_fetch_spares_changed_files_and_leaves_the_folder_only_where_submit_said
         assert (folder / name).read_text() == "new\n"
 
 
+@pytest.mark.stack
+def test_a_large_file_goes_to_the_machine_and_a_large_result_comes_back(farm):
+    content = os.urandom(9 * 2**20)
+    description = "executable = run.sh\ntransfer_input_files = large\nqueue"
+    script = "#!/bin/sh\ncat large large > twice\n"
+    folder = farm.folder({"job.sub": description, "run.sh": script, "large": content})
+    batch = farm.json("submit", "job.sub", cwd=folder)["batch"]
+    farm.roost("wait", batch)
+    farm.roost("fetch", batch, cwd=folder)
+    assert (folder / "twice").read_bytes() == 2 * content
+
+
 def test_a_held_jobs_partial_files_and_logs_come_back(farm):
     lines = "transfer_output_files = part, absent\nerror = logs/err"
     folder = job_folder(farm, "echo half > part; echo trouble >&2", lines)
@@ -106,6 +119,7 @@ def test_a_held_jobs_partial_files_and_logs_come_back(farm):
     assert contents(folder).items() >= {"part": b"half\n", "logs/err": b"trouble\n"}.items()
 
 
+@pytest.mark.stack
 def test_a_job_that_cannot_fit_says_why_and_runs_after_an_edit(farm):
     done = farm.roost("submit", "job.sub", "--json", cwd=job_folder(farm, "", "request_cpus = 64"))
     assert "64 cores" in done.stderr
@@ -118,6 +132,7 @@ def test_a_job_that_cannot_fit_says_why_and_runs_after_an_edit(farm):
     farm.roost("wait", batch)
 
 
+@pytest.mark.stack
 def test_the_python_client_acts_on_batches_that_share_a_name(farm, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(farm.folder()))
     monkeypatch.setenv("no_proxy", "127.0.0.1")

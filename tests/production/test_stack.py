@@ -110,6 +110,14 @@ def test_nginx_keeps_its_own_routes_and_names_the_real_client(stack):
     assert (plain.status_code, plain.headers["Location"]) == (308, f"{stack.url}/queue/?a=b")
 
 
+def test_guesses_at_a_password_are_counted_together_whatever_address_they_claim(stack):
+    asked = {"username": "nobody", "password": "a guess"}
+    for name in stack.layout.named("web") * 5:
+        assert directly(stack, name, "POST", "/api/v1/login/", json=asked).status_code == 403
+    claimed = {"X-Forwarded-For": "192.0.2.1"}
+    assert stack.request("POST", "/api/v1/login/", json=asked, headers=claimed).status_code == 429
+
+
 def test_a_frozen_dispatcher_is_replaced_in_the_middle_of_a_transaction(stack):
     jobs = Waiters(stack, "queue")
     jobs.started()
