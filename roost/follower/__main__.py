@@ -4,25 +4,31 @@ import logging
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from roost import locks
 
 from . import places, shelf, starting
 
-_LOOK_SECONDS, _SURVEY_SECONDS = 0.05, 10
+_LOOK_SECONDS, _LOCK_SECONDS, _SURVEY_SECONDS = 0.05, 2, 10
 
 
 def main(home: Path) -> None:
-    # A command that adds work while this one leaves sees the lock held, and starts no other.
     with suppress(TimeoutError, FileNotFoundError):
-        while any(each.has_work() for each in shelf.all_in(home)):
-            with locks.holding(home / places.LOCK, 0):
+        has_work = True
+        while has_work:
+            with ExitStack() as held:
+                try:  # a command that looks for a follower takes the lock for a moment
+                    held.enter_context(locks.holding(home / places.LOCK, _LOCK_SECONDS))
+                finally:
+                    starting.has_started(home)
                 _keep_log(home)
                 starting.start_at_sign_in(home, True)
                 _serve(home)
                 starting.start_at_sign_in(home, places.may_have_work(home))
+            # A command that added work just now saw the lock held, and started no follower.
+            has_work = any(each.has_work() for each in shelf.all_in(home))
 
 
 def _keep_log(home: Path) -> None:

@@ -35,7 +35,7 @@ def add(
     try:
         _log_submit(portal, own, key, first)
     finally:
-        own.ask([])
+        own.nudge()
         resume()
     return own, key
 

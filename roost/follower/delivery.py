@@ -10,6 +10,7 @@ import shutil
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -72,9 +73,11 @@ class Delivery:
         self._remark, written = "", set()
         if due:
             uses = self._download(blobs, [result for results in due for result in results])
+            real_directory = cache(os.path.realpath)
             with self.ledger.open("ab", buffering=0) as ledger:
                 for results in due:
-                    delivered = self._deliver(results, uses)
+                    placer = Placer(self._batch, results, self.root, self._receipt, real_directory)
+                    delivered = self._deliver(placer, uses)
                     ledger.write(b"\n" + msgspec.json.encode(delivered))
                     self._remember(delivered)
                     written |= {os.fsdecode(path) for path, _, _ in delivered.files}
@@ -109,9 +112,8 @@ class Delivery:
         require_folder(self._follow)
         return Path(reachable(str(self._staging / sha256)))
 
-    def _deliver(self, results: list[Result], uses: Counter[str]) -> _Delivered:
-        placer = Placer(self._batch, results, self.root, self._receipt)
-        delivered = _Delivered(results[0].proc, results[0].attempt, [])
+    def _deliver(self, placer: Placer, uses: Counter[str]) -> _Delivered:
+        delivered = _Delivered(placer.results[0].proc, placer.results[0].attempt, [])
         for result in placer.results:
             uses[result.sha256] -= 1
             try:

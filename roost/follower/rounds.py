@@ -17,7 +17,7 @@ from roost.transfer import Blobs
 from . import logbook, places
 from .delivery import Delivery
 from .places import ACTIVE, ENDED, PARKED
-from .shelf import Account, Follow, Shelf, batch_of, problem_in
+from .shelf import NUDGE, Account, Follow, Shelf, batch_of, problem_in
 
 log = logging.getLogger(__name__)
 # It asks ten times in as long as there has been no news, within these bounds.
@@ -38,6 +38,7 @@ class Rounds:
         self._asks: dict[Path, set[str]] = {}  # each with the batches that it still waits for
         self._news_at = self._unparked_at = time.monotonic()
         self._is_down = False
+        self._answer_seconds = 0.0
 
     def run(self) -> None:
         while (account := self._shelf.account()) and account.tokens() and self._shelf.has_any():
@@ -114,7 +115,9 @@ class Rounds:
         if self._portal is None or token != self._token:
             self._disconnect()
             self._portal, self._token = Connection(account.url, token), token
+        started = time.monotonic()
         feed = self._portal.query("feed/", FeedRequest(cursors), Feed, _ANSWER_SECONDS)
+        self._answer_seconds = time.monotonic() - started
         if token != account.token and feed.user != account.user:
             raise RoostError(f"The token of {account.user} is no longer valid.", status=401)
         return feed
@@ -207,9 +210,14 @@ class Rounds:
     def _rest(self) -> None:
         now = time.monotonic()
         slowest = _SLOWEST_IF_DOWN_SECONDS if self._is_down else _SLOWEST_SECONDS
-        until = now + min(slowest, max(_QUICKEST_SECONDS, (now - self._news_at) / 10))
-        while time.monotonic() < until and not places.names(self._shelf.asks):
-            if not self._shelf.has_any():
+        # Thousands of batches make a request costly, and the portal has other users.
+        earliest = now + min(slowest, 4 * self._answer_seconds)
+        until = max(
+            earliest, now + min(slowest, max(_QUICKEST_SECONDS, (now - self._news_at) / 10))
+        )
+        while (now := time.monotonic()) < until and self._shelf.has_any():
+            asks = places.names(self._shelf.asks)
+            if asks and (asks != [NUDGE] or now >= earliest):
                 return
             time.sleep(_LOOK_SECONDS)
 

@@ -23,6 +23,7 @@ from . import places
 from .places import ACTIVE, ENDED, PARKED
 
 T = TypeVar("T")
+NUDGE = "nudge"
 STOPPED = "You stopped following it."
 PARKED_SECONDS = 7 * 86400
 _LOCK_SECONDS = 120
@@ -183,6 +184,10 @@ class Shelf:
         path.with_suffix(".new").write_text(" ".join(keys))
         _replace(path.with_suffix(".new"), path)
         return path
+
+    def nudge(self) -> None:
+        """Tells the follower of new work, in no hurry."""
+        (self.asks / NUDGE).touch()
 
     def unpark(self) -> None:
         """Goes on where a missing folder is back, as a share may be. Gives others up in time."""

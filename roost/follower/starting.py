@@ -4,19 +4,25 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import places
 
 _LOG_BYTES = 2**20
+_STARTING = "starting"
 
 
 def start(home: Path) -> None:
+    """Does nothing while another is on its way, or a loop of submits would start dozens."""
     log = home / places.LOG
-    is_long = log.exists() and log.stat().st_size > _LOG_BYTES
-    with log.open("wb" if is_long else "ab") as output:
-        process = _detached(_command(home), output.fileno())
+    with _sole_start(home / _STARTING) as stdin:
+        if stdin is None:
+            return
+        is_long = log.exists() and log.stat().st_size > _LOG_BYTES
+        with log.open("wb" if is_long else "ab") as output:
+            process = _detached(_command(home), stdin, output.fileno())
     # A notebook lives on, and would otherwise collect dead children.
     threading.Thread(target=process.wait, daemon=True).start()
 
@@ -28,20 +34,36 @@ def _command(home: Path) -> list[str]:
 
 
 if sys.platform == "win32":
+    import time
     import winreg
 
     _RUN_KEY, _NAME = r"Software\Microsoft\Windows\CurrentVersion\Run", "Roost follower"
+    _SLOWEST_START_SECONDS = 30
+
+    @contextmanager
+    def _sole_start(sign: Path) -> Iterator[int | None]:
+        """No lock passes to a child here, so a recent file is the sign."""
+        with suppress(FileNotFoundError):
+            if abs(time.time() - sign.stat().st_mtime) < _SLOWEST_START_SECONDS:
+                yield None
+                return
+        sign.touch()
+        yield subprocess.DEVNULL
+
+    def has_started(home: Path) -> None:
+        with suppress(OSError):
+            (home / _STARTING).unlink()
 
     def _python() -> str:
         windowless = Path(sys.executable).with_name("pythonw.exe")
         return str(windowless) if windowless.exists() else sys.executable
 
-    def _detached(command: list[str], output: int) -> subprocess.Popen[bytes]:
+    def _detached(command: list[str], stdin: int, output: int) -> subprocess.Popen[bytes]:
         def spawn(flags: int) -> subprocess.Popen[bytes]:
             flags |= subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
             return subprocess.Popen(
                 command,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=output,
                 stderr=output,
                 cwd=os.environ.get("SYSTEMROOT"),
@@ -66,13 +88,25 @@ else:
 
     import platformdirs
 
+    from roost import locks
+
+    @contextmanager
+    def _sole_start(sign: Path) -> Iterator[int | None]:
+        """The child inherits the lock with its standard input."""
+        with sign.open("a+b") as file:
+            yield file.fileno() if locks.take(file.fileno()) else None
+
+    def has_started(home: Path) -> None:
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+
     def _python() -> str:
         return sys.executable
 
-    def _detached(command: list[str], output: int) -> subprocess.Popen[bytes]:
+    def _detached(command: list[str], stdin: int, output: int) -> subprocess.Popen[bytes]:
         return subprocess.Popen(
             command,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=output,
             stderr=output,
             cwd="/",
