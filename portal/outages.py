@@ -1,4 +1,4 @@
-"""A database that is away or a disk that is full: no bug, and worth trying again."""
+"""A database or Redis that is away, or a disk that is full: no bug, and worth trying again."""
 
 import errno
 import logging
@@ -26,12 +26,15 @@ _AWAY = (
     *("08", "40", "53", "57", "58"),
     *("25006", "25P03", "55P03"),  # a standby after a failover; two timeouts
 )
+_REDIS_AWAY = ("redis.exceptions.ConnectionError", "redis.exceptions.TimeoutError")
 
 
 def refusal(error: BaseException | None) -> Refusal | None:
     """What to tell a client, or None if the error is no outage."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return _full()
+    if _is_of_redis(error):
+        return Refusal("The portal's Redis does not answer. Try again shortly.", "unavailable", 503)
     if not isinstance(error, db.Error):
         return None
     cause = error.__cause__
@@ -48,6 +51,12 @@ def refusal(error: BaseException | None) -> Refusal | None:
         message = "The portal's database does not answer. Running jobs go on. Try again shortly."
         return Refusal(message, "unavailable", 503)
     return None
+
+
+def _is_of_redis(error: BaseException | None) -> bool:
+    """By name, since only a production portal has the package."""
+    names = {f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__}
+    return not names.isdisjoint(_REDIS_AWAY)
 
 
 def _full() -> Refusal:
@@ -68,7 +77,7 @@ def answered(site: Application) -> Application:
 
         try:
             await site(scope, receive, noting)
-        except (OSError, db.Error) as error:
+        except Exception as error:
             told = refusal(error)
             # Half a body must end in a broken connection, which is what the server makes of this.
             if told is None or (started and scope["type"] != "websocket"):
@@ -95,7 +104,7 @@ class InOneLine(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         error = record.exc_info[1] if record.exc_info else None
-        if refusal(error):
+        if refusal(error.__context__ if isinstance(error, Refusal) else error):
             cause = " ".join(str(error).split())
             record.msg, record.args = f"{record.getMessage().strip()} ({cause})", None
             record.exc_info = record.exc_text = None

@@ -24,7 +24,6 @@ def main():
     parser.add_argument("--without", choices=OF_THE_AGENT, default="nothing", help="a safeguard")
     parser.add_argument("--logs", type=Path, help="a folder to keep every process's log in")
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it clears up
     started, portal = time.monotonic(), site.production if options.production else site.embedded
     with (
         tempfile.TemporaryDirectory() as home,
@@ -32,6 +31,7 @@ def main():
     ):
         os.environ.update(XDG_CACHE_HOME=home, XDG_DATA_HOME=home, XDG_CONFIG_HOME=home)
         run = Run(running, options.seed, log=partial(print, flush=True))
+        signal.signal(signal.SIGTERM, lambda *_: setattr(run, "cut_short", True))
         try:
             outcome = run.suffer(run.deal(options.faults))
         finally:

@@ -36,9 +36,10 @@ class Run:
         self._chance = random.Random(seed)
         self._active = {}  # by host and part
         self.catalogue = faults.catalogue(site, self._chance)
-        self.outcome = Outcome()
+        self.outcome, self.cut_short = Outcome(), False
 
-    def suffer(self, chosen):
+    def suffer(self, chosen, chores=True):
+        """Waiting for the `chores` to show that they still run takes up to 10 s more."""
         outcome, pool = self.outcome, self._site.pool
         with Client(pool.url, pool.token) as client:
             client.pool.change_limit(work.LIMIT, max_running=work.LIMIT_SIZE)
@@ -52,6 +53,7 @@ class Run:
             *dict.fromkeys(user.complaints),
             *verdict.breaches(self._leftover_seconds),
         ]
+        outcome.breaches += verdict.stalled_chores() if chores else []
         outcome.seen += user.seen + verdict.seen
         return outcome
 
@@ -65,6 +67,8 @@ class Run:
     def _inflict(self, chosen, user):
         ended = 0
         for index, fault in enumerate(chosen):
+            if self.cut_short:
+                return
             if index % ROUND == 0:
                 if not self._wait(lambda: user.seen["jobs ended"] > ended):  # noqa: B023
                     self.outcome.breaches.append(f"No batch has ended since fault {index}.")

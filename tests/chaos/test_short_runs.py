@@ -31,7 +31,7 @@ def suffer(running, wanted, **options):
     run = Run(running, seed=1, **options)
     known = {(fault.host.name, fault.name): fault for fault in run.catalogue}
     deck = [known[host, name] for host, names in wanted.items() for name in names]
-    outcome = run.suffer(run.deal(len(deck), deck))
+    outcome = run.suffer(run.deal(len(deck), deck), chores=False)
     assert outcome.faults.total() == len(deck), outcome.breaches
     return outcome
 

@@ -34,6 +34,15 @@ class Verdict:
                 found += self._results(known[row.name], row.batch) if row.name in known else []
         return found + self._tracebacks()
 
+    def stalled_chores(self):
+        mark = self._site.pool.data / "housekeeping_ran"
+
+        def read():
+            return mark.read_text() if mark.exists() else ""
+
+        before = read()
+        return self._lasting(lambda: ["Housekeeping has stopped."] if read() == before else [])
+
     def _lasting(self, check, seconds=PATIENCE_SECONDS):
         """What `check` still finds when it has stopped changing."""
         last, since = None, time.monotonic()

@@ -7,6 +7,7 @@ import threading
 from contextlib import contextmanager
 
 import pytest
+import redis
 import requests
 import uvicorn
 from django import db
@@ -16,6 +17,7 @@ from portal import outages
 from portal.accounts import actions
 from portal.asgi import application
 from portal.jobs.models import Batch
+from portal.refusals import Refusal
 from roost.client import Client
 from tests.e2e.processes import wait_until
 
@@ -76,6 +78,8 @@ def failing(error, statements=""):
         (failure(db.InternalError, pgcode="25006"), 503),
         (failure(sqlite_errorname="SQLITE_BUSY"), 503),
         (failure(sqlite_errorname="SQLITE_IOERR_WRITE"), 503),
+        (redis.BusyLoadingError(), 503),
+        (redis.ResponseError(), None),
         (FULL, 507),
         (failure(pgcode="53100"), 507),
         (OSError(errno.EDQUOT, "Disk quota exceeded"), 507),
@@ -130,4 +134,7 @@ def test_the_log_has_one_line_for_an_outage_and_a_traceback_for_a_bug():
         return logging.Formatter().format(record)
 
     assert logged(FULL) == "It failed. (as the driver put it)"
+    explained = Refusal("Cannot use the folder.")
+    explained.__context__ = OSError(errno.ENOSPC, "No space left on device")
+    assert logged(explained) == "It failed. (Cannot use the folder.)"
     assert logged(KeyError("bug")) == "It failed.\nKeyError: 'bug'"
