@@ -3,7 +3,7 @@ from django.db.models import F, QuerySet, Sum
 from portal.accounts.models import User
 from portal.jobs.models import Batch
 from portal.pool.models import UserGroup
-from portal.storage import blobs
+from portal.storage import blobs, clock
 from portal.storage.models import Folder, Holding, Upload
 from roost import storage_records as records
 
@@ -28,7 +28,9 @@ def storage(user: User) -> records.Storage:
 
 def _unused(user: User) -> int:
     holder = blobs.user_holder(user.pk)
-    loose = Holding.objects.filter(holder=holder, wanted__isnull=False)
+    loose = Holding.objects.filter(
+        holder=holder, wanted__gte=clock.now() - references.GRACE_SECONDS
+    )
     folders = references.unnamed(Folder.objects.filter(owner=user, wanted__isnull=False))
     sums = [
         rows.aggregate(total=Sum(column, default=0))["total"]

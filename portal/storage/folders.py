@@ -88,6 +88,8 @@ def rows(folder_id: str) -> Iterator[tuple[str, str | None, int, bool]]:
     while some := list(columns.filter(id__gt=last)[:_ENTRIES_AT_A_TIME]):
         yield from (row[1:] for row in some)
         last = some[-1][0]
+    if not Folder.objects.filter(pk=folder_id, complete=True).exists():  # or a part looks whole
+        raise _no_folder()
 
 
 def manifest_of(folder_id: str) -> Manifest:

@@ -53,7 +53,11 @@ def release(holdings: QuerySet[Holding]) -> int:
     locks.referring()
     counted = holdings.filter(pk__lte=_through())
     _add([(holder, -size) for holder, size in counted.values_list("holder", "blob__size")])
-    return holdings.delete()[0]
+    deleted = holdings.delete()[0]
+    # Never beyond the last row: a copy of the database may count its ids on from that.
+    last = Holding.objects.order_by("-pk").values_list("pk", flat=True).first() or 0
+    Counted.objects.filter(through__gt=last).update(through=last)
+    return deleted
 
 
 def _through() -> int:
