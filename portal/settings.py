@@ -57,6 +57,7 @@ INSTALLED_APPS = [
     "portal.storage",
     "portal.pool",
     "portal.jobs",
+    "portal.workflows",
     "portal.recipes",
     "portal.pages",
     "portal.answers",

@@ -12,6 +12,7 @@ api: list[URLPattern | URLResolver] = [
     path("", include("portal.installers.api")),
     path("", include("portal.jobs.api")),
     path("", include("portal.failures.api")),
+    path("", include("portal.workflows.api")),
     path("", include("portal.recipes.api")),
     path("", include("portal.pool.api")),
     path("", include("portal.pool.machines_api")),

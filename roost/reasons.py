@@ -26,6 +26,7 @@ class Reason(StrEnum):
     THROTTLED = "throttled", "idle", "A start rate, a load ceiling, a limit or a cap holds it back."
     DEFERRED = "deferred", "idle", "Its `deferral_time` has not come."
     TRIAL = "trial", "idle", "The batch's trial jobs run first."
+    PARENT = "parent", "idle", "An earlier node of its workflow has not ended."
     STARTING = "starting", "idle", "It is about to be placed."
 
     EVICTED = "evicted", "idle", "Its machine needed it gone. No retry is used."
@@ -47,10 +48,17 @@ class Reason(StrEnum):
     MAY_HAVE_RUN = "may_have_run", "held", "It was cut off, and says `rerun = never`.", 1
     TRIAL_FAILED = "trial_failed", "held", "A trial job of its batch went wrong.", 1
     MASS_FAILURE = "mass_failure", "held", "Its batch reached its `max_failures`.", 1
+    PARENT_HELD = "parent_held", "held", "Its workflow cannot go on until a job is released.", 1
     CANNOT_PREPARE = "cannot_prepare", "held", "Its description makes no job for this machine."
 
+    SKIPPED = "skipped", "completed", "Its workflow did not need it to run."
+    EXCUSED = "excused", "completed", "It failed, and its node succeeded all the same."
+
+    BAD_DESCRIPTION = "bad_description", "failed", "Its node's file, read late, has a mistake."
     EXIT_CODE = "exit_code", "failed", "Its exit code was not the one of success."
     SIGNAL = "signal", "failed", "A signal ended it."
 
     REMOVED_BY_USER = "removed_by_user", "removed", "Its owner or an admin removed it."
     REMOVED_BY_POLICY = "removed_by_policy", "removed", "`periodic_remove` was true."
+    PARENT_FAILED = "parent_failed", "removed", "Its node, or one before it, failed."
+    ABORTED = "workflow_aborted", "removed", "`ABORT-DAG-ON` ended its workflow."

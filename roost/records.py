@@ -39,6 +39,7 @@ class BatchRow(Struct, kw_only=True):
     named: bool  # its owner chose the name
     created: datetime
     finished: datetime | None
+    workflow: bool = False
     trial: str = ""  # running, passed or failed; empty if it has none
     reason_code: str = ""
     reason: str = ""  # why its idle jobs wait or, with none idle, why the first held one is held

@@ -11,6 +11,7 @@ from portal.jobs import models, sql
 from portal.jobs.models import job_id
 from portal.matchmaking.machines import Hold
 from portal.storage import folders
+from portal.workflows.folder import seen_by
 from roost import protocol
 from roost.classad import Ad, literal
 from roost.submit import staging
@@ -100,6 +101,8 @@ def prepare(live: Live) -> protocol.Claim:
         live.job = staging.bind(live.job, Ad.from_text(ad), hold.slot.held_ad(hold), live.filled)
         ad = live.ad()
     view = folders.view(step.folder)
+    if step.row.node is not None:
+        view = seen_by(view, live.batch.id, step.row.node)
     live.job = staging.with_real_initialdir(live.job, view)
     files = staging.stage(live.job, view)
     restored = _checkpoint(live)

@@ -78,6 +78,8 @@ class Blame:
         ):
             self._failed_again(machine)
             return policy.Decision(Move.REQUEUE, _refund(machine))
+        elif batch.is_workflow and decision.move is Move.FAIL:
+            return decision  # RETRY, scripts and FINAL count on it, so it cannot be taken back
         elif machine.id not in batch.barred:
             record.failures += 1
             record.run.append((live.proc, live.number))

@@ -13,7 +13,7 @@ from portal.matchmaking.preemption import choose_evictions
 from portal.pool.models import Machine
 from roost import protocol
 
-from . import trials
+from . import trials, workflows
 from .blame import Blame
 from .claiming import claim
 from .endings import Endings
@@ -72,8 +72,10 @@ class Dispatcher:
             self._blame.act(ticks)
             self._periodic.work()
             trials.follow(state, ticks)
+            workflows.follow(state)
             state.backlog.scan()
             self._match_at = claim(state)
+            workflows.follow(state)  # a job whose claim could not be made is held
             if ticks:
                 self._keep_house()
             self._publish()

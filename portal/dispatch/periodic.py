@@ -52,8 +52,12 @@ class Periodic:
             self._visit_running(live)
             yield
         for batch in list(self.state.backlog.batches.values()):
-            if any(step.has_periodic_policy for step in batch.steps):
-                yield from self._visit_waiting(batch)
+            for step in batch.steps:
+                if step.has_periodic_policy:
+                    yield from self._visit_waiting(batch)
+                    break
+                if not step.row.gated:
+                    yield
 
     def _visit_running(self, live: Live) -> None:
         if live.id not in self.state.lives or live.stopping:

@@ -16,6 +16,7 @@ from portal.jobs import sql
 from portal.matchmaking.explain import STARTING, Explainer
 from portal.matchmaking.why import Why
 from portal.refusals import Refusal
+from portal.workflows.explaining import Gates
 from roost.reasons import Reason
 
 from . import service
@@ -108,9 +109,14 @@ def explain_jobs(state: State, batch_id: int, procs: Sequence[int]) -> dict[int,
         return {}
     explainer, known = Explainer(state.pool, state.clock), pasts(batch_id, procs)
     answers: dict[int, Why] = {}
+    gates = Gates(batch_id)
     for step in for_a_while(batch.steps):
         own = procs[bisect_left(procs, step.row.first) : bisect_left(procs, step.row.stop)]
-        if own and step.terms.uniform and step.request.uniform and not batch.queued.trial_jobs:
+        if own and step.row.gated and step.row.node is not None:
+            answers |= dict.fromkeys(own, gates.why(step.row.node))
+            for proc in own:
+                known.pop(proc, None)
+        elif own and step.terms.uniform and step.request.uniform and not batch.queued.trial_jobs:
             answers |= dict.fromkeys(own, explainer.why(*batch.describe(own[0])))
     for proc in for_a_while([proc for proc in procs if proc in known or proc not in answers]):
         answers[proc] = explainer.why(*batch.describe(proc, known.get(proc, NO_PAST)))
@@ -123,4 +129,6 @@ def explain_batches(state: State, batch_ids: Collection[int]) -> dict[int, Why]:
     for batch in filter(None, map(state.backlog.batches.get, for_a_while(batch_ids))):
         lane = max(batch.queued.lanes.values(), key=lambda lane: lane.count, default=None)
         answers[batch.id] = explainer.why(lane.waiter, lane.head.request) if lane else STARTING
+        if batch.is_workflow and not lane:
+            answers[batch.id] = Why(Reason.PARENT, "They wait for the nodes that are running.")
     return answers

@@ -60,16 +60,21 @@ class State:
             own = [live for live in self.lives.values() if live.batch is deleted]
             self.stop(live for live in own if not live.stopping)
         if batch and batch.lives:
-            keys = (job_id(batch_id, 0), job_id(batch_id, PROC_MASK))
-            attempts = models.Attempt.objects.filter(models.LIVE, job__pk__range=keys)
-            still = set(attempts.values_list("pk", flat=True))
-            own = [live for live in self.lives.values() if live.batch is batch]
-            self.stop(live for live in own if live.id not in still and not live.stopping)
+            own = self.stop_ended(batch)
             known = pasts(batch_id, [live.proc for live in own])
             for live in own:
                 if edits := known.get(live.proc, NO_PAST).edits:
                     live.past = live.past._replace(edits=edits)
                 self._watch(live)
+
+    def stop_ended(self, batch: OpenBatch) -> list[Live]:
+        """Stops those of its attempts that have ended in the database. Returns all of them."""
+        keys = (job_id(batch.id, 0), job_id(batch.id, PROC_MASK))
+        attempts = models.Attempt.objects.filter(models.LIVE, job__pk__range=keys)
+        still = set(attempts.values_list("pk", flat=True))
+        own = [live for live in self.lives.values() if live.batch is batch]
+        self.stop(live for live in own if live.id not in still and not live.stopping)
+        return own
 
     def stop(self, lives: Iterable[Live]) -> None:
         """For attempts that have ended in the database."""

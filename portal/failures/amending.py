@@ -60,7 +60,7 @@ def amend(owner: User, batch: Batch, version: int, changes: Changes) -> Amended:
         folder = folders.create(owner, folders.extended(base, Manifest(placed, given.directories)))
     if changes.text is not None:
         source = replace(source, text=changes.text)
-    for name in changes.settings:
+    for name in () if source.is_workflow else changes.settings:  # its nodes' files are many
         _check_is_read(source, name)
     try:
         source = rewriting.with_settings(source, changes.settings)

@@ -32,7 +32,7 @@ from roost.submit.edits import is_editable
 from roost.submit.findings import Finding
 from roost.submit.step import Step as Definition
 
-from . import groups
+from . import groups, workflows
 from .amending import Amended, amend
 
 _JOBS_PER_TRANSACTION = 5000
@@ -54,13 +54,15 @@ def fix(user: User, batch: Batch, order: FixOrder) -> Fixed:
     batch = access.owned_batch(user, batch.pk)
     requests = {name: text for name, text in order.settings.items() if is_editable(name)}
     others = {name: text for name, text in order.settings.items() if name not in requests}
-    run = _Fix(user, batch, actions.checked_edits(requests) if requests else {})
-    which, procs = _chosen(batch, order)
+    edits = actions.checked_edits(requests) if requests else {}
+    changes = Changes(settings=others, files=order.files, text=order.text)
+    run, (which, procs) = _Fix(user, batch, edits), _chosen(batch, order)
+    if batch.workflow and (procs or batch.completed < batch.total):
+        return workflows.fix(user, batch, procs, edits, changes)
     if not procs and not (order.rest and (batch.idle or batch.held)):
         raise Refusal(f"No job of batch {batch.pk} has gone wrong.", code="nothing_to_fix")
     findings = []
     if others or order.files or order.text is not None:
-        changes = Changes(settings=others, files=order.files, text=order.text)
         findings = run.add_versions(run.versions_of(procs, order.rest), changes)
     run.record(len(procs))
     rerun = sum(run.rerun(some, which) for some in sql.chunks(procs, _JOBS_PER_TRANSACTION))

@@ -7,6 +7,7 @@ from portal.jobs.models import Attempt, Batch, Job, Output, OutputKind, job_id
 from portal.leavers.models import is_inherited
 from portal.refusals import Refusal
 from portal.storage import folders
+from portal.workflows.folder import seen_by
 from roost.classad import Ad
 from roost.failure_records import Download, Reproduction
 from roost.protocol import Advert, InputFile
@@ -27,6 +28,8 @@ def reproduction(batch: Batch, proc: int, number: int | None = None) -> Reproduc
         raise Refusal(f"Job {name} has no attempt {number}.", code="no_such_attempt", status=404)
     version = attempt.version if attempt else row.version if row else None
     view = folders.view(definitions.folder_of(step, version))
+    if step.node is not None:
+        view = seen_by(view, batch.pk, step.node, proc)
     try:
         job = definitions.of(step, version).job(batch.pk, proc)
         job = edited(job, step.edits, row.edits if row else None)

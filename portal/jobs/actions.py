@@ -11,6 +11,8 @@ from django.db.models import F, QuerySet
 from portal.accounts.models import User
 from portal.db import write
 from portal.refusals import Refusal
+from portal.workflows import actions as workflows
+from portal.workflows.running import follow
 from roost.reasons import Reason
 from roost.submit.edits import attribute_edits
 from roost.submit.findings import DescriptionError
@@ -37,11 +39,19 @@ def release(user: User, batch: Batch, procs: Procs = None) -> int:
 
 def remove(user: User, batch: Batch, procs: Procs = None, reason: str = "") -> int:
     cause = _cause(user, Reason.REMOVED_BY_USER, "Removed", reason)
+    if batch.workflow and procs is None:
+        _check(user, batch, procs)
+        with ordering(batch):
+            return workflows.remove(batch, cause)
     return _move(user, batch, procs, Move.REMOVE, cause)
 
 
 def rerun(user: User, batch: Batch, procs: Procs = None, failed_only: bool = False) -> int:
     """Runs finished jobs again from the start. Their earlier attempts are kept."""
+    if batch.workflow:
+        _check(user, batch, procs)
+        with ordering(batch):
+            return workflows.rerun(batch, procs, failed_only, user.username)
     move = Move.RERUN_FAILED if failed_only else Move.RERUN
     return _move(user, batch, procs, move, Cause(actor=user.username))
 
@@ -106,6 +116,8 @@ def ordering(batch: Batch) -> Iterator[None]:
         if not Batch.objects.filter(pk=batch.pk).update(revision=F("revision") + 1):  # locks it
             raise Refusal(f"Batch {batch.pk} has been deleted.", code="no_such_batch", status=404)
         yield
+        if batch.workflow:
+            follow(batch.pk, batch.owner.username)
         notify.batch_changed(batch.pk)
 
 
@@ -143,7 +155,7 @@ def _steps(batch: Batch) -> QuerySet[Step]:
 
 
 def make_rows(batch: Batch, procs: Sequence[int]) -> None:
-    for step in _steps(batch):
+    for step in _steps(batch).filter(rows__lt=F("count")):
         rest = step.rest
         stop = max((proc + 1 for proc in procs if proc in rest), default=0)
         for start in range(rest.start, stop, ROWS_PER_TRANSACTION):

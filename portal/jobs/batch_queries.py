@@ -37,7 +37,7 @@ from .access import readable, visible
 from .models import PROC_BITS, Batch, Job, State, Step
 
 _COUNTERS = ("total", *STATES)
-_BATCH_FIELDS = (*_COUNTERS, "name", "named", "created", "finished", "trial")
+_BATCH_FIELDS = (*_COUNTERS, "name", "named", "created", "finished", "trial", "workflow")
 
 
 class BatchFilter(NamedTuple):

@@ -10,7 +10,7 @@ MAX_QUOTED_LENGTH = 300
 # Holds that say nothing about the job that is held.
 NO_FAULTS = frozenset(
     (Reason.HELD_BY_USER, Reason.SUBMITTED_HELD, Reason.TRIAL_FAILED, Reason.MASS_FAILURE)
-)
+) | {Reason.PARENT_HELD}
 # Lines that follow an error and say nothing of it: stack frames, and runtimes' last words.
 _TRAILERS = (
     r"at\s.*[:(].*|\.\.\. \d+ (more|common frames omitted)|Node\.js v.*",  # Java, .NET, Node.js

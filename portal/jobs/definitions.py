@@ -15,10 +15,13 @@ from roost.submit.step import Step as Definition
 from . import sql
 from .models import Batch, Step, StepVersion, Version
 
+Macros = tuple[tuple[str, str], ...]
+
 
 def of(step: Step, version: int | None = None) -> Definition:
     """Load the step with `defer("definition")`: a large table of items is read only once."""
-    return _load(step.pk, step.version if version is None else version, step.batch.created)
+    number = step.version if version is None else version
+    return _load(step.pk, number, step.batch.created, tuple(step.macros.items()))
 
 
 def folder_of(step: Step, version: int | None = None) -> str:
@@ -42,11 +45,13 @@ def newest(batch: Batch) -> int:
 
 
 @lru_cache(maxsize=64)
-def _load(step: int, version: int, _created: datetime) -> Definition:
+def _load(step: int, version: int, _created: datetime, macros: Macros) -> Definition:
     """The time tells apart steps that had one key, as after a transaction was rolled back."""
-    if version:
-        mended = StepVersion.objects.values_list("definition", flat=True)
-        stored = mended.get(step=step, version__number=version)
-    else:
+    stored = None
+    if version:  # a version of a workflow leaves out the steps that it did not read
+        mended = StepVersion.objects.filter(step=step, version__number__lte=version)
+        stored = mended.order_by("version__number").values_list("definition", flat=True).last()
+    if stored is None:
         ((stored,),) = sql.run("SELECT definition FROM jobs_step WHERE id = %s", [step])
-    return Definition.from_bytes(bytes(stored))
+    definition = Definition.from_bytes(bytes(stored))
+    return definition.with_macros(dict(macros)) if macros else definition

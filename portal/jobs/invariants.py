@@ -7,6 +7,8 @@ from django.db.models import Count, Exists, F, OuterRef, Q, Sum
 
 from portal.db import snapshot
 from portal.storage.models import Blob
+from portal.workflows import invariants as workflows
+from roost.reasons import Reason
 
 from .models import LIVE, Attempt, AttemptState, Batch, Job, Output, OutputKind, State, job_id
 
@@ -40,6 +42,8 @@ def _batch(batch: Batch) -> Iterator[str]:
             yield f"Batch {batch.pk} counts {said} jobs as {state}, and has {counted[state]}."
     if (batch.finished is None) != any(counted[state] for state in OPEN_STATES):
         yield f"Whether batch {batch.pk} is finished disagrees with its jobs."
+    if batch.workflow:
+        yield from workflows.check(batch)
 
 
 def _attempts() -> Iterator[str]:
@@ -58,7 +62,8 @@ def _attempts() -> Iterator[str]:
         yield f"Attempt {attempt} disagrees with itself on whether it has ended."
     results = Attempt.objects.filter(job=OuterRef("pk"), number=OuterRef("result"), reported=True)
     finished = Job.objects.filter(state__in=[State.COMPLETED, State.FAILED])
-    for done in finished.exclude(Exists(results)):
+    never_ran = Q(reason_code__in=[Reason.SKIPPED, Reason.BAD_DESCRIPTION])
+    for done in finished.exclude(never_ran).exclude(Exists(results)):
         yield f"Job {done} is {done.state}, and has no result."
 
 

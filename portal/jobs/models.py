@@ -51,6 +51,7 @@ class Batch(models.Model):
     unmirrored = models.BooleanField(default=False)
     # It may have jobs with `leave_in_queue`, which condor_q lists even after they have ended.
     lingers = models.BooleanField(db_default=False, default=False)
+    workflow = models.BooleanField(db_default=False, default=False)  # see portal.workflows
     trial = models.CharField(max_length=10, choices=Trial, blank=True)
     trial_jobs = models.IntegerField(default=0)
     max_failures = models.IntegerField(default=0)
@@ -108,6 +109,10 @@ class Step(models.Model):
     definition = models.BinaryField()  # a roost.submit Step; read it through `definitions`
     edits = models.JSONField(default=dict)  # attribute -> expression text, over the definition
     version = models.IntegerField(db_default=0, default=0)  # of its jobs that name none
+    # In a workflow: its node's number, whether its jobs must wait, and the values of late macros.
+    node = models.IntegerField(null=True)
+    gated = models.BooleanField(db_default=False, default=False)
+    macros = models.JSONField(default=dict)
     rows = models.IntegerField(default=0)
     rest_state = models.CharField(max_length=10, choices=State, default=State.IDLE)
     rest_reason_code = models.CharField(max_length=40, blank=True)

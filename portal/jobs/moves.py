@@ -41,6 +41,10 @@ class Move(Enum):
     REMOVE = "remove", (IDLE, RUNNING, HELD), REMOVED, ""
     RERUN = "rerun", (COMPLETED, FAILED, REMOVED), IDLE, _FRESH
     RERUN_FAILED = "rerun", (FAILED,), IDLE, _FRESH
+    # A workflow's own:
+    SKIP = "skip", (IDLE, HELD, FAILED, REMOVED), COMPLETED, ""
+    EXCUSE = "excuse", (FAILED,), COMPLETED, ""
+    REFUSE = "fail", (IDLE, HELD), FAILED, ""
 
     def __init__(self, event: str, sources: tuple[str, ...], target: str, changes: str) -> None:
         self.event, self.sources, self.target, self.changes = event, sources, target, changes

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from portal.refusals import Refusal
 from portal.storage import blobs, folders, zips
 from portal.storage.downloads import ZipEntry, zip_response
+from portal.workflows.folder import Folder
 from roost.layout import Layout
 from roost.protocol import Stream
 from roost.records import Result
@@ -49,6 +50,14 @@ def of_batch(batch: Batch, procs: range | None = None) -> Iterator[Result]:
             yield from _results(by_attempt[-1])
 
 
+def laid_out(batch: Batch, procs: range | None = None) -> Iterator[Result]:
+    """Those that make up its folder. In a workflow's, a later node may overwrite a file."""
+    found = of_batch(batch, procs)
+    if not batch.workflow:
+        return found
+    return Folder(batch.pk).laid_out(range(batch.total) if procs is None else procs, found)
+
+
 def of_job(batch: Batch, proc: int, attempt: int | None = None) -> list[Result]:
     """The results that count, or those of one attempt."""
     if attempt is None:
@@ -69,7 +78,7 @@ def page(batch: Batch, after: int | None, limit: int) -> tuple[list[Result], int
     """Whole jobs' results, until there are `limit`; and the last job, if more follow."""
     first = 0 if after is None else min(after + 1, batch.total)
     found: list[Result] = []
-    for result in of_batch(batch, range(first, batch.total)):
+    for result in laid_out(batch, range(first, batch.total)):
         if len(found) >= limit and result.proc != found[-1].proc:
             return found, found[-1].proc
         found.append(result)
@@ -103,8 +112,9 @@ def zipped(batch: Batch, proc: int | None = None) -> HttpResponseBase:
 
 
 def _zip_entries(batch: Batch, procs: range | None) -> Iterator[ZipEntry]:
-    layout = Layout(batch.pk, of_batch(batch, procs), zips.name_of)
-    for result in of_batch(batch, procs):
+    listed = laid_out if procs is None else of_batch
+    layout = Layout(batch.pk, listed(batch, procs), zips.name_of)
+    for result in listed(batch, procs):
         yield ZipEntry(
             layout.place(result),
             result.sha256 or None,

@@ -16,10 +16,13 @@ from portal.refusals import Refusal
 from portal.space import quotas
 from portal.storage import folders
 from portal.storage.models import Folder
+from portal.workflows import actions as workflows
+from roost.dag.planning import WorkflowPlan
+from roost.languages import plan, review
 from roost.reasons import Reason
 from roost.submit.findings import DescriptionError, Finding
-from roost.submit.planning import Plan, plan
-from roost.submit.review import Review, review
+from roost.submit.planning import Plan
+from roost.submit.review import Review
 from roost.submit.samples import samples
 from roost.submit.source import Source
 from roost.submit.step import Step as Definition
@@ -52,7 +55,7 @@ def check(owner: User, folder: Folder, source: Source) -> Checked:
     try:
         planned = plan(source, files)
         reviewed = review(planned, files)
-        machines = fit(owner, samples(reviewed.steps))
+        machines = fit(owner, samples(planned.runnable(reviewed.steps)))
     except DescriptionError as error:
         return Checked(error.findings)
     findings = [*reviewed.findings, *machines.findings, *wishes.check(owner, reviewed.steps)]
@@ -74,7 +77,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
     chosen = name or checked.plan.batch_name
     batch = Batch(
         owner=owner,
-        name=chosen or _default_name(steps[0]),
+        name=chosen or _default_name(source, steps[0]),
         named=bool(chosen),
         source=stored,
         findings=msgspec.to_builtins(checked.findings),
@@ -84,7 +87,10 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
     _set_safeguards(batch, steps[0])
     batch.notification, batch.notify_user = wishes.read(steps[0])
     try:
-        _store(batch, folder, checked.plan, steps)
+        if isinstance(checked.plan, WorkflowPlan):
+            _store_workflow(batch, folder, checked.plan)
+        else:
+            _store(batch, folder, checked.plan, steps)
     except DescriptionError as error:
         raise refusal(error.findings) from None
     except IntegrityError:
@@ -129,8 +135,19 @@ def _set_safeguards(batch: Batch, first: Definition) -> None:
     batch.trial = Trial.RUNNING if batch.trial_jobs else ""
 
 
-def _default_name(step: Definition) -> str:
-    return PurePosixPath(step.job(1, step.first).executable.replace("\\", "/")).name
+def _default_name(source: Source, step: Definition) -> str:
+    path = source.name if source.is_workflow else step.job(1, step.first).executable
+    return PurePosixPath(path.replace("\\", "/")).name
+
+
+def _store_workflow(batch: Batch, folder: Folder, planned: WorkflowPlan) -> None:
+    batch.workflow, batch.total, batch.trial, batch.trial_jobs = True, 0, "", 0
+    with write():
+        folders.pin(folder.pk)
+        prepared.insert(batch)
+        moves.record(batch.pk, [None], "submit", Cause(actor=batch.owner.username))
+        workflows.begin(batch, folder.pk, planned)
+        notify.batch_changed(batch.pk)
 
 
 def _store(batch: Batch, folder: Folder, planned: Plan, definitions: Sequence[Definition]) -> None:

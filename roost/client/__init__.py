@@ -9,6 +9,7 @@ from .calls.failures import FailureCalls
 from .calls.looking import LookingCalls
 from .calls.results import ResultCalls
 from .calls.submitting import SubmitCalls
+from .calls.workflows import WorkflowCalls
 from .errors import RoostError, Unreachable, WaitTimeout
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ class Client(
     LookingCalls,
     ResultCalls,
     SubmitCalls,
+    WorkflowCalls,
 ):
     """Does what the `roost` command does. Use it from one thread at a time.
 

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from roost.languages import plan
 from roost.submit.dry_run import dry_run
 from roost.submit.findings import DescriptionError, Finding
-from roost.submit.planning import Plan, plan
+from roost.submit.planning import Plan
 from roost.submit.rewriting import insisting
-from roost.submit.source import Source, decode
+from roost.submit.source import Source, WorkflowOptions, decode
 from roost.submit.views import DiskView
 
 from .errors import RoostError
@@ -52,6 +53,7 @@ def read(
     text: str | bytes | None,
     directory: File,
     insisted: Mapping[str, str] | None = None,
+    workflow: WorkflowOptions | None = None,
 ) -> Described:
     """Beside `text`, `file` only names it. Each of `insisted` wins over the text's own line."""
     file, directory = located(file, directory)
@@ -72,6 +74,7 @@ def read(
             name=os.fsencode(file or "description").decode(errors="replace"),
             overrides=[overrides] if isinstance(overrides, str) else list(overrides),
             seed=random.SystemRandom().getrandbits(53),
+            workflow=workflow,
         )
         return Described(plan(insisting(source, insisted or {}), files, local=True), files)
 

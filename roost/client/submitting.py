@@ -9,10 +9,11 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from roost.languages import review
 from roost.records import PREVIEW_JOBS, Check, Command, Fitting, MissingInput, Submitted
 from roost.submit.destinations import outside_destinations
 from roost.submit.findings import DescriptionError
-from roost.submit.review import Review, review
+from roost.submit.review import Review
 from roost.submit.samples import Sample, samples
 from roost.submit.views import manifest_path
 from roost.transfer import hash_file
@@ -54,7 +55,7 @@ def _check_here(described: Described) -> tuple[Check, list[Sample]]:
             missing=[MissingInput(each.path, each.manifest_path) for each in reviewed.missing],
             preview=[Command.of(job) for job in islice(described.plan.jobs(1), PREVIEW_JOBS)],
         )
-        return checked, samples(reviewed.steps)
+        return checked, samples(described.plan.runnable(reviewed.steps))
 
 
 def submit(
@@ -64,8 +65,12 @@ def submit(
     key: str,
     progress: Callable[[str, int, int], None],
     notice: Callable[[str], None],
+    resume: int | None = None,
 ) -> Submitted:
     started = time.time()
+    if resume and not described.plan.source.is_workflow:
+        message = 'Only a workflow resumes. To run a batch\'s failed jobs again, use "roost fix".'
+        raise RoostError(message, "not_a_workflow")
     reviewed = _review(described)
     if not reviewed.ok:
         raise refusal(reviewed.findings)
@@ -76,7 +81,12 @@ def submit(
     if (folder := connection.last_folder.pop(digest, None)) is None:
         folder = _upload(connection, needed, progress)
         digest = digest if _digest(needed) == digest else b""  # written to meanwhile
-    submitted = _queue(connection, asked | {"folder": folder}, key or os.urandom(16).hex(), notice)
+    if resume:
+        correction = {"source": described.plan.source, "folder": folder}
+        submitted = connection.post(f"batches/{resume}/resume/", correction, Submitted)
+    else:
+        key = key or os.urandom(16).hex()
+        submitted = _queue(connection, asked | {"folder": folder}, key, notice)
     connection.last_folder = {digest: folder} if digest else {}
     _keep(connection, submitted, _receipt(described, submitted.batch, started), notice)
     submitted.findings = list(dict.fromkeys([*submitted.findings, *reviewed.findings]))

@@ -39,13 +39,13 @@ class Ancestry:
 
     def precedes(self, earlier: int, node: int) -> bool:
         """Also true of a subdag and a node within it, both ways: ranks tell those apart."""
-        theirs, own = self._enclosing(earlier), self._enclosing(node)
+        theirs, own = self.enclosing(earlier), self.enclosing(node)
         for one, other in zip(theirs, own, strict=False):
             if one != other:
                 return self._reaches(one, other)
         return True
 
-    def _enclosing(self, number: int) -> list[int]:
+    def enclosing(self, number: int) -> list[int]:
         """From the outermost subdag that holds it down to itself."""
         found = []
         while number != ROOT:
@@ -80,7 +80,7 @@ class Ancestry:
 
     def related(self, node: int) -> Iterator[int]:
         """All of which `precedes` is true."""
-        enclosing = self._enclosing(node)
+        enclosing = self.enclosing(node)
         yield from enclosing[:-1]
         pending = [node, *(each for number in enclosing for each in self._above([number]))]
         for number in pending:
@@ -89,7 +89,7 @@ class Ancestry:
 
     def overtaken(self, writers: Iterable[int]) -> set[int]:
         """Those that end before another of them starts. It ignores what holds what."""
-        ways = {writer: self._enclosing(writer) for writer in writers}
+        ways = {writer: self.enclosing(writer) for writer in writers}
         steps = {number for way in ways.values() for number in way}
         floor: dict[int, int] = {}
         for link in map(self._links.__getitem__, steps):

@@ -41,6 +41,12 @@ class WorkflowPlan(Plan, frozen=True):
     def name_as(self, batch: int) -> str:
         return ""
 
+    def runnable(self, reviewed: list[Step]) -> list[Step]:
+        """One step of each description, so that a few samples show the variety."""
+        idle = {each.steps["job"][0].first for each in self.nodes if each.stands_in}
+        steps = (step for step in reversed(reviewed) if step.first not in idle)
+        return [*{(step.record.file, step.record.line): step for step in steps}.values()][::-1]
+
 
 def plan(source: Source, files: FileView, *, local: bool = False) -> WorkflowPlan:
     """Raises DescriptionError. Only with `local` does it read the environment or run commands."""

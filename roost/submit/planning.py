@@ -49,6 +49,10 @@ class Plan(Struct, frozen=True):
         names = (step.values(batch, step.first).get("batch_name") for step in self.steps)
         return shielding.reveal(unquote(next(filter(None, names), "")))
 
+    def runnable(self, reviewed: list[Step]) -> list[Step]:
+        """Those of its steps, once reviewed, that need a machine."""
+        return reviewed
+
     def jobs(self, batch: int) -> Iterator[Job]:
         for step in self.steps:
             for proc in range(step.first, step.first + step.count):

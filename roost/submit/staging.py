@@ -197,10 +197,7 @@ class _Sandbox:
             return self._add_url(named.typed)
         source = paths.resolve(self.files, named.typed, named.base)
         if source is None:
-            raise StagingError(
-                f'"{named.typed}" ({named.command}) is not in the uploaded folder. '
-                "Add it and submit again, or keep the job off this machine with requirements."
-            )
+            raise StagingError(f'"{named.typed}" ({named.command}) {self.files.absence}')
         target = named.target_for(source, self.arguments)
         if self.files.kind(source) == "directory":
             if named.command != "transfer_input_files":

@@ -47,6 +47,11 @@ class StepRecord(Struct, frozen=True):
     node: NodeFrame | None = None
 
 
+def stored_form(record: StepRecord) -> bytes:
+    answers = replace(record.answers, commands={}, matches={})
+    return msgspec.msgpack.encode(replace(record, answers=answers))
+
+
 class _Shared(NamedTuple):
     """What all of a step's jobs have in one batch, and the settings that are left for each."""
 
@@ -80,8 +85,7 @@ class Step:
         self._shared: _Shared | None = None
 
     def to_bytes(self) -> bytes:
-        answers = replace(self.record.answers, commands={}, matches={})
-        return msgspec.msgpack.encode(replace(self.record, answers=answers))
+        return stored_form(self.record)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Step":

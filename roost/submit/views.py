@@ -35,6 +35,11 @@ def manifest_path(path: str) -> str:
 class ManifestView:
     """An uploaded folder. Every path, also an absolute one, is looked up in the manifest alone."""
 
+    absence = (
+        "is not in the uploaded folder."
+        " Add it and submit again, or keep the job off this machine with requirements."
+    )
+
     def __init__(self, manifest: Manifest, read: Callable[[str, int], bytes]) -> None:
         self._read = read
         self._entries = {entry.path: entry for entry in manifest.files}

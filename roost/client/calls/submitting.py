@@ -14,6 +14,7 @@ from .base import Calls, File, Overrides, Progress, Values, ignore, texts
 
 if TYPE_CHECKING:
     from roost.client.following import FollowingClient
+    from roost.submit.source import WorkflowOptions
 
 
 class SubmitCalls(Calls):
@@ -36,6 +37,8 @@ class SubmitCalls(Calls):
         trial: int | None = None,
         max_failures: int | None = None,
         follow: bool = False,
+        workflow: "WorkflowOptions | None" = None,
+        resume: int | None = None,
         progress: Progress = ignore,
     ) -> Submitted:
         """Uploads what a description names, and queues its jobs.
@@ -44,13 +47,18 @@ class SubmitCalls(Calls):
         that folder or to `directory`. `overrides` are NAME=VALUE settings. With a `key` of your
         own, a repeated call gives the same batch. The first `trial` jobs run alone, and the batch
         stops itself after `max_failures`. With `follow`, outputs and the user log appear there.
+
+        A .dag file is a workflow, and so is any file with `workflow` options. With `resume`, that
+        workflow runs what is left of it from these files, and no batch is made.
         """
         from roost.client import describing, submitting
 
         limits = {"trial_jobs": trial, "max_failures": max_failures}
         wanted = {command: str(count) for command, count in limits.items() if count}
-        described = describing.read(file, overrides, text, directory, wanted)
-        done = submitting.submit(lambda: self._portal, described, name, key, progress, self._notice)
+        described = describing.read(file, overrides, text, directory, wanted, workflow)
+        done = submitting.submit(
+            lambda: self._portal, described, name, key, progress, self._notice, resume
+        )
         if follow:
             self._follow(done.batch, described.files.root)
         return done

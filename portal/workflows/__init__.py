@@ -1,0 +1,1 @@
+"""Runs a batch whose jobs wait for each other, and shows its graph."""

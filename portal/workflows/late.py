@@ -1,0 +1,50 @@
+"""Reads a node's description or .dag file when its turn has come, if earlier nodes had a say."""
+
+from datetime import datetime
+from functools import lru_cache
+
+from portal.jobs import definitions, sql
+from portal.jobs.models import Batch
+from portal.storage import folders
+from roost.dag.planning import Planned, plan_late
+from roost.dag.review import review
+from roost.manifest import Manifest
+from roost.submit.findings import DescriptionError
+from roost.submit.source import Source
+from roost.submit.views import ManifestView
+
+from .folder import Folder, NodeView
+from .grafting import Graft
+from .ledger import Ledger
+from .store import Nodes, Run
+
+_NO_FILES = ManifestView(Manifest(), lambda *_: b"")
+
+
+def read_again(nodes: Nodes, ledger: Ledger, folder: Folder, run: Run) -> bool:
+    """Whether it did. Raises DescriptionError."""
+    if not run.spec.late and not (run.spec.inherits and _is_rewritten(folder, run)):
+        return False
+    batch = Batch.objects.defer("source", "findings").get(pk=nodes.batch)
+    version = definitions.newest(batch)
+    source, upload = _written(batch.pk, version, batch.created)
+    files = NodeView(folders.view(upload), folder, run)
+    nesting = len(folder.ancestry.enclosing(run.number))
+    plan = plan_late(source, files, Planned(run.spec, run.priority, nesting))
+    if not (reviewed := review(plan, files)).ok:
+        raise DescriptionError(*reviewed.findings)
+    Graft(nodes, ledger, upload, version).apply(run, plan, whole=False)
+    return True
+
+
+def _is_rewritten(folder: Folder, run: Run) -> bool:
+    keys = [folder.key(folder.place(path)) for path in run.spec.reads]
+    statement = "SELECT 1 FROM workflows_written WHERE key = %s LIMIT 1"
+    if not any(sql.run(statement, [key]) for key in keys):
+        return False
+    return any(map(NodeView(_NO_FILES, folder, run).is_written, run.spec.reads))
+
+
+@lru_cache(maxsize=8)
+def _written(batch: int, version: int, _created: datetime) -> tuple[Source, str]:
+    return definitions.written(Batch.objects.get(pk=batch), version)

@@ -1,0 +1,128 @@
+"""Nodes seem to share a folder, in which even their own descriptions may be written."""
+
+import pytest
+
+from portal.failures.fixing import fix
+from portal.failures.reproducing import reproduction
+from portal.jobs import actions
+from portal.refusals import Refusal
+from portal.workflows.correcting import resume
+from roost.failure_records import FixOrder
+from tests.dispatch.simulation import counts, job, upload
+from tests.workflows.test_progress import DIAMOND
+
+
+def reading(names):
+    return f"executable = run.sh\ntransfer_input_files = {names}\nqueue\n"
+
+
+def test_a_node_gets_the_last_version_that_an_ancestor_wrote(flow):
+    batch = flow.start(DIAMOND.replace("a.sub", "r.sub"), {"r.sub": reading("x"), "x": "upload"})
+    assert flow.inputs("A")["x"] == "upload"
+    flow.end("A", x="A")
+    flow.end("B", x="B")
+    flow.act(actions.hold, [2])
+    flow.act(actions.release, [2])
+    assert flow.inputs("C")["x"] == "A"
+    flow.end("C")
+    assert flow.inputs("D")["x"] == "B"
+    flow.end("D", x="D")
+    assert flow.folder == [("x", "D")]
+    sizes = {each.path: each.sha256 for each in reproduction(batch, 3).files}
+    assert sizes["x"] == flow.agent.messages[-1].claims[0].inputs[-1].sha256
+
+
+def test_files_of_nodes_that_run_side_by_side_are_both_kept(flow):
+    flow.start(DIAMOND)
+    for name in "ABC":
+        flow.end(name, x=name)
+    assert flow.folder == [("x", "B"), ("x", "C")]
+
+
+def test_a_folder_holds_what_each_ancestor_put_in_it(flow):
+    files = {"a.sub": "executable = run.sh\ntransfer_output_files = d\nqueue", "d/0": "upload"}
+    flow.start(DIAMOND.replace("D a.sub", "D r.sub"), files | {"r.sub": reading("d")})
+    for name in "ABC":
+        flow.end(name, **{f"d__{name}": name})
+    assert flow.inputs("D").keys() == {"run.sh", "d/0", "d/A", "d/B", "d/C"}
+
+
+def test_a_script_gets_its_whole_folder_with_the_files_of_earlier_tries(flow):
+    flow.start(
+        "JOB A ../a.sub DIR d\nSCRIPT POST A ../run.sh\nRETRY A 1", {"d/run.sh": "#!/bin/sh"}
+    )
+    flow.end("A", first="1")
+    flow.end("A:POST", 1, note="failed")
+    flow.end("A", second="2")
+    assert flow.inputs("A:POST").keys() == {"run.sh", "first", "note", "second"}
+    flow.end("A:POST")
+    assert flow.folder == [("d/first", "1"), ("d/note", "failed"), ("d/second", "2")]
+
+
+def test_an_input_that_no_ancestor_wrote_holds_the_job(flow):
+    batch = flow.start("JOB A a.sub\nJOB B r.sub\nPARENT A CHILD B", {"r.sub": reading("x")})
+    flow.end("A")
+    assert job(batch, 1).reason_code == "input_failed"
+    assert "no earlier node" in job(batch, 1).reason
+
+
+def test_a_subdag_is_read_when_a_node_has_written_it(flow):
+    batch = flow.start(
+        "JOB A a.sub\nSUBDAG EXTERNAL S s\nJOB Z a.sub\nPARENT A CHILD S\nPARENT S CHILD Z"
+    )
+    flow.end("A", s="JOB X a.sub\nJOB Y a.sub\nPARENT X CHILD Y")
+    assert flow.why(batch, 4).message == 'It waits for node "S/X".'
+    assert flow.run_out() == ["X", "Y", "Z"]
+    flow.act(actions.rerun, [0])
+    flow.end("A", s="JOB Y a.sub\nJOB W a.sub")
+    assert flow.run_out() == ["W", "Y", "Z"]
+    assert counts(batch) == {"completed": 6}
+
+
+def test_a_description_that_a_script_rewrites_is_read_again(flow):
+    flow.start("JOB A a.sub\nSCRIPT PRE A run.sh")
+    flow.end("A:PRE", **{"a.sub": "executable = run.sh\narguments = new $(Process)\nqueue 2"})
+    assert [claim.arguments for claim in flow.agent.claims] == [["new", "0"], ["new", "1"]]
+
+
+def test_a_mistake_in_a_late_file_fails_its_node_with_the_line(flow):
+    batch = flow.start("JOB A a.sub\nSUBDAG EXTERNAL S s\nPARENT A CHILD S")
+    flow.end("A", s="JOB X a.sub\nPARENT X CHILD X")
+    assert job(batch, 1).reason.startswith("s:2: This line closes a cycle")
+    assert flow.nodes == {"A": "done", "S": "failed"}
+
+
+def fail_at_b(flow):
+    batch = flow.start(DIAMOND)
+    flow.end("A", x="A")
+    flow.end("B", 1)
+    flow.end("C")
+    return batch
+
+
+def test_a_fix_replaces_a_file_and_runs_what_is_left(flow):
+    batch = fail_at_b(flow)
+    mended = upload(
+        flow.user, {"a.sub": reading("run.sh").replace("queue", "args = new\nqueue").encode()}
+    )
+    fixed = flow.act(fix, FixOrder(files=mended.pk, settings={"request_memory": "300"}))
+    assert fixed.rerun == 2
+    assert (flow.claim("B").arguments, flow.claim("B").memory_mb) == (["new"], 300)
+    assert flow.run_out() == ["B", "D"]
+    assert counts(batch) == {"completed": 4}
+
+
+def test_a_corrected_workflow_may_have_other_nodes(flow):
+    batch = fail_at_b(flow)
+    text = "JOB first a.sub\nJOB A a.sub\nJOB E r.sub\nJOB C a.sub\nPARENT first CHILD A\nPARENT A CHILD E C"
+    flow.act(resume, *flow.prepared(text, {"r.sub": reading("x")}))
+    assert flow.inputs("E")["x"] == "A"
+    assert flow.run_out() == ["E", "first"]
+    assert (flow.detail.state, counts(batch)) == ("succeeded", {"completed": 6})
+
+
+def test_a_correction_with_a_mistake_changes_nothing(flow):
+    batch = fail_at_b(flow)
+    with pytest.raises(Refusal, match=r'w\.dag:8: There is no node "Q"'):
+        flow.act(resume, *flow.prepared(DIAMOND + "RETRY Q 1"))
+    assert (batch.versions.count(), flow.running) == (0, [])
