@@ -4,13 +4,14 @@ import os
 import socket
 import sys
 import tempfile
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import django
 import filelock
 from django.conf import settings
+from django.db import DatabaseError, connection
 
 from portal.data_folder import DataFolder
 from portal.embedded import handover
@@ -98,7 +99,8 @@ def _prepare_data() -> None:
     _require_writable_blobs()
     if not (schema := Schema()).is_current:
         take_before_upgrade(schema)
-        schema.migrate()
+        _refuse_a_production_database()
+    schema.migrate()
 
 
 def _portal(
@@ -157,6 +159,20 @@ def _lock(folder: DataFolder) -> AbstractContextManager[object]:
                 f"A portal is already running on the data folder {folder.path}, at "
                 f"{folder.recall('address')}. Use that one, or name another folder with --data."
             ) from None
+
+
+def _refuse_a_production_database() -> None:
+    """The lock on the data folder does not show a dispatcher of `roost serve`."""
+    if connection.vendor != "postgresql":
+        return
+    from portal.production import office
+
+    with suppress(DatabaseError):  # the migration says what is wrong
+        if address := office.active_address():
+            raise Refusal(
+                f"A production portal runs on this database, with its dispatcher at {address}. "
+                "Use that one, or unset ROOST_DATABASE_URL."
+            )
 
 
 def _require_writable_blobs() -> None:

@@ -4,7 +4,9 @@ import asyncio
 import hmac
 import threading
 import time
+from contextlib import suppress
 from functools import cache, lru_cache, partial
+from importlib import import_module
 from typing import Any, get_type_hints
 
 import msgspec
@@ -79,7 +81,9 @@ async def answer(exchange: Exchange) -> None:
         message = "The portal's processes have different secret keys. Give all the same ROOST_DATA."
         raise Refusal(message, code="forbidden", status=403)
     name, given = msgspec.msgpack.decode(body, type=tuple[str, dict[str, msgspec.Raw]])
-    function = questions.KNOWN.get(name)  # during an upgrade, the asker may be newer
+    with suppress(ImportError):  # during an upgrade, the asker may be newer
+        import_module(name.rpartition(".")[0])
+    function = questions.KNOWN.get(name)
     if service.running is None or function is None:
         raise service.unavailable()
     arguments: dict[str, Any] = {

@@ -11,6 +11,7 @@ from django.db import Error
 
 from portal import asgi
 from portal.dispatch import service
+from portal.dispatch.events import CLOSE_TRY_AGAIN
 from portal.pool import departures
 from portal.server import Server
 from portal.storage.exchange import Exchange, Message, Receive, Scope, Send
@@ -25,7 +26,12 @@ _NO_CLAIMS = b'{"last":0}'
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
-    if scope["type"] == "websocket":
+    if scope["type"] == "websocket" and service.running is None:
+        await receive()
+        await send({"type": "websocket.accept"})
+        reason = "This dispatcher is not the active one"
+        await send({"type": "websocket.close", "code": CLOSE_TRY_AGAIN, "reason": reason})
+    elif scope["type"] == "websocket":
         await asgi.application(scope, receive, send)
     elif scope["path"] == protocol.POLL_PATH:
         with closing(_Stirred(send)) as stirred:

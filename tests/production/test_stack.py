@@ -227,6 +227,16 @@ def test_with_no_dispatcher_a_submit_is_kept_and_announced_by_notify(stack):
     ends_with_its_first_attempt(jobs)
 
 
+def test_a_worker_asks_the_dispatcher_for_the_overviews_samples(stack):
+    stack.wait_until(lambda: stack.database.query("SELECT 1 FROM overview_sample WHERE cores = 2"))
+
+
+def test_roost_up_keeps_off_the_database_of_a_production_portal(stack):
+    variables = {"ROOST_REDIS_URL": "", "ROOST_DATA": str(stack.folder())}
+    refused = stack.roost("up", "--port", 0, "--no-agent", env=variables, status=2)
+    assert "A production portal runs on this database" in refused.stderr
+
+
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
