@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         Submitted,
     )
     from roost.submit.findings import Finding
+    from roost.workflow_records import NodeRow, WorkflowDetail
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,13 +41,22 @@ __all__ = [
     "JobDetail",
     "JobRow",
     "MachineRow",
+    "NodeRow",
     "Result",
     "RoostError",
     "Submitted",
     "Unreachable",
     "WaitTimeout",
+    "WorkflowDetail",
 ]
-_HOMES = ("client", "records", "client.finishing", "failure_records", "feed_records")
+_HOMES = (
+    "client",
+    "records",
+    "client.finishing",
+    "failure_records",
+    "feed_records",
+    "workflow_records",
+)
 
 
 def __dir__() -> list[str]:

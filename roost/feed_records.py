@@ -72,12 +72,22 @@ class JobEvent(Struct, kw_only=True, omit_defaults=True, gc=False):
     at: datetime
     logs: tuple[str, ...] = ()  # the user logs that it belongs in, from the job folder
     notes: tuple[str, ...] = ()  # for the submit event
+    node: str = ""  # in a workflow, unless the job is a PRE or POST script
     in_place: bool = False  # no file is transferred
     variables: dict[str, str] = {}  # its row of the queue statement, with `only` "results"
     reason_code: str = ""
     reason_subcode: int = 0
     message: str = ""
     run: Run | None = None
+
+
+class WorkflowNews(Struct, kw_only=True):
+    """The workflow as a whole."""
+
+    file: str  # from the job folder
+    ended: datetime | None = None  # these three come with the batch's last events
+    exit_code: int | None = None  # DAGMan's
+    removed: bool = False
 
 
 class News(Struct, kw_only=True):
@@ -88,6 +98,7 @@ class News(Struct, kw_only=True):
     more: bool  # further events are ready
     active: int  # jobs that are idle or running
     finished: bool  # these are its last events: no job is idle, running or held
+    workflow: WorkflowNews | None = None
 
 
 class Feed(Struct, kw_only=True):

@@ -1,5 +1,6 @@
 """Locks on open files, which end with their process. The installers' runtime has no filelock."""
 
+import errno
 import os
 import sys
 import time
@@ -44,18 +45,34 @@ else:
 
 
 @contextmanager
-def holding(path: str | os.PathLike[str], seconds: float, flags: int = 0) -> Iterator[int]:
-    """Opens or makes the file, and locks it. Raises TimeoutError while another holds it."""
+def holding(
+    path: str | os.PathLike[str], seconds: float, flags: int = 0, optional: bool = False
+) -> Iterator[int]:
+    """Opens or makes the file, and locks it. Raises TimeoutError while another holds it.
+
+    An `optional` lock is done without on a share that has no locks.
+    """
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | BINARY | flags, 0o666)
     try:
-        deadline = time.monotonic() + seconds
-        while not take(descriptor):
-            if time.monotonic() >= deadline:
-                raise TimeoutError(0, "Another program keeps it locked", os.fspath(path))
-            time.sleep(_RETRY_SECONDS)
+        is_held = _wait_for(descriptor, os.fspath(path), seconds, optional)
         try:
             yield descriptor
         finally:
-            release(descriptor)
+            if is_held:
+                release(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _wait_for(descriptor: int, path: str, seconds: float, optional: bool) -> bool:
+    deadline = time.monotonic() + seconds
+    try:
+        while not take(descriptor):
+            if time.monotonic() >= deadline:
+                raise TimeoutError(0, "Another program keeps it locked", path)
+            time.sleep(_RETRY_SECONDS)
+    except OSError as error:
+        if optional and error.errno in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+            return False
+        raise
+    return True

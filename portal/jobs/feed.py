@@ -11,7 +11,7 @@ from django.db.models import OuterRef, Subquery
 from portal.accounts.models import User
 from roost.feed_records import Cursor, EventKind, Feed, FeedRequest, JobEvent, News
 
-from . import feed_runs
+from . import feed_logs, feed_runs
 from .feed_logs import UserLogs
 from .journal import Span
 from .models import Batch, FeedEntry
@@ -77,14 +77,14 @@ def _batches(user: User, numbers: Sequence[int]) -> dict[int, tuple[Batch, Curso
     )
     return {
         each.pk: (each, Cursor(each.pk, each.created, each.last or 0, None, each.last_at))
-        for each in found.only("created", "finished", "total", "idle", "running")
+        for each in found.only("created", "finished", "total", "idle", "running", "workflow")
     }
 
 
 def _news(batch: Batch, cursor: Cursor, last: Cursor, only: str | None, room: _Room) -> News:
     cursor = _mended(batch, cursor)
     if only == "submitted":
-        last = cursor if cursor.entry else Cursor(batch.pk, batch.created, 0, None)
+        last = _end_of_submit(batch, cursor)
     logs, told, more = UserLogs(batch), [], False
     room.events -= 1
     for each in _walk(batch, cursor, last.entry, only, logs):
@@ -101,13 +101,22 @@ def _news(batch: Batch, cursor: Cursor, last: Cursor, only: str | None, room: _R
     events = [each.event for each in told if each.event.run or only != "results"]
     for event in events if only == "results" else ():
         event.variables = logs.variables(event.proc)
+    finished = bool(batch.finished) and not more and only != "submitted"
     return News(
         cursor=told[-1].cursor if more else last,
         events=events,
         more=more,
         active=batch.idle + batch.running,
-        finished=bool(batch.finished) and not more and only != "submitted",
+        finished=finished,
+        workflow=feed_logs.of_workflow(batch, finished) if batch.workflow else None,
     )
+
+
+def _end_of_submit(batch: Batch, cursor: Cursor) -> Cursor:
+    """A workflow may grow, so even its first jobs are submitted by an entry."""
+    entries = FeedEntry.objects.filter(batch=batch).order_by("pk").values_list("pk", "at")
+    entry, at = (batch.workflow and entries.first()) or (0, None)
+    return cursor if cursor.entry > entry else Cursor(batch.pk, batch.created, entry, None, at)
 
 
 def _mended(batch: Batch, cursor: Cursor) -> Cursor:
@@ -129,7 +138,7 @@ def _walk(
             proc, stop = first + max(0, skip - offset), first + count
             while proc < stop:
                 shared = logs.at(proc)
-                most = PAGE_EVENTS * _JOBS_PER_EVENT if shared.logs else count
+                most = PAGE_EVENTS * _JOBS_PER_EVENT if shared.logs or shared.node else count
                 end = proc + 1 if attempt else min(stop, shared.stop, proc + most)
                 event = JobEvent(
                     kind=entry.kind,
@@ -138,6 +147,7 @@ def _walk(
                     at=entry.at,
                     logs=shared.logs,
                     notes=shared.notes if entry.kind == "submitted" else (),
+                    node=shared.node,
                     in_place=shared.in_place,
                     reason_code=entry.reason_code,
                     reason_subcode=entry.reason_subcode,
@@ -151,7 +161,7 @@ def _walk(
 
 def _entries(batch: Batch, cursor: Cursor, last: int, only: str | None) -> Iterator[_Entry]:
     start = cursor.entry + (cursor.offset is None)
-    if start == 0 and only != "results":
+    if start == 0 and only != "results" and not batch.workflow:
         yield _Entry(0, batch.created, "submitted", f"[[0,{batch.total},0]]")
     entries = FeedEntry.objects.filter(batch=batch, pk__lte=last).order_by("pk")
     if only == "results":

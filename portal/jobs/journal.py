@@ -39,6 +39,6 @@ def note(
     subcode: int = 0,
 ) -> None:
     if jobs:
-        told = "" if kind == "failed" else message  # the job's row has it, and it is long
+        told = "" if kind == "failed" and jobs[0][2] else message  # that of an exit is long
         listed = msgspec.json.encode(jobs).decode()
         sql.run(_INSERT, [batch, at, kind, listed, str(code), subcode, told])

@@ -154,8 +154,8 @@ def _feed_kind(move: Move, source: str) -> str | None:
     """A claim is no news, since it may be given back. The machine's reports tell of the start."""
     if move in (Move.CLAIM, Move.GIVE_BACK) or source == move.target:
         return None
-    if move.target != IDLE:
-        return move.target
+    if move.target != IDLE:  # a workflow may judge an ended job anew, which is no second end
+        return move.target if source in (IDLE, RUNNING, HELD) else None
     requeued = "retried" if move is Move.RETRY else "evicted"
     return {RUNNING: requeued, HELD: "released"}.get(source, "submitted")
 

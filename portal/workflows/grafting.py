@@ -11,7 +11,7 @@ from django.db.models import F
 from django.utils import timezone
 from msgspec.structs import replace
 
-from portal.jobs import moves, sql
+from portal.jobs import journal, moves, sql
 from portal.jobs.models import Batch, State, Step, StepVersion, Version, job_id
 from portal.jobs.moves import Cause, Move
 from roost.dag import limits
@@ -180,6 +180,7 @@ class Graft:
         Batch.objects.filter(pk=batch).update(
             total=F("total") + len(added), idle=F("idle") + len(added), finished=None
         )
+        journal.note(batch, sql.moment(timezone.now()), "submitted", [(added.start, len(added), 0)])
         self._ledger.changed.append(added)
         self._ledger.move(Move.HOLD, self._submitted_held(), _HELD)
         self._ledger.move(

@@ -11,6 +11,7 @@ from typing import NoReturn
 import click
 
 from roost.client import Client, WaitTimeout
+from roost.follower.places import home, may_have_work
 from roost.records import BatchDetail, SetAside
 
 from . import output
@@ -56,6 +57,9 @@ def wait_and_exit(
         with Bar() as bar:
             found = client.wait(batch, timeout, watch=bar.jobs if bar.is_visible else None)
         status = 0 if found.completed == found.total else _SOME_DID_NOT_COMPLETE
+        # If the batch is followed, a script will now look for its files.
+        if may_have_work(home()) and not client.following.catch_up(batch, timeout=timeout):
+            output.complain('Not all files are written yet. "roost follow" says why.', "warning")
     except WaitTimeout as error:
         output.notice(f"Timed out. {error}")
         found, status = error.batch, _TIMED_OUT

@@ -95,12 +95,7 @@ def submit(
             follow=follow,
             progress=bar.transfer,
         )
-    try:
-        report(client, submitted, wait, as_json)
-    except SystemExit:  # the wait is over, and a script will now look for the files
-        if follow and not client.following.catch_up(submitted.batch):
-            output.complain('Not all files are written yet. "roost follow" says why.', "warning")
-        raise
+    report(client, submitted, wait, as_json)
 
 
 def report(client: Client, submitted: Submitted, wait: bool, as_json: bool) -> None:

@@ -149,6 +149,9 @@ def _receipt(described: Described, batch: int, started: float) -> receipts.Recei
         places = outside_destinations(described.plan, batch)
     except DescriptionError:  # of one job, which the portal holds; the batch is queued
         places = set()
+    source = described.plan.source
+    if source.is_workflow:
+        places |= {f"{source.name}.{log}.log" for log in ("dagman", "nodes")}
     outside = (os.path.realpath(os.path.join(root, os.fsencode(each))) for each in places)
     return receipts.Receipt(started, root, sorted(outside))
 

@@ -52,7 +52,6 @@ def _fresh(
         receipt=os.fsencode(place),
         ledger=os.urandom(8).hex(),
         name=detail.name,
-        jobs=detail.total,
     )
 
 
@@ -83,12 +82,14 @@ def _shelve(own: Shelf, key: str, follow: Follow, is_chosen: bool) -> None:
 
 def _log_submit(portal: Connection, own: Shelf, key: str, first: Feed) -> None:
     """A follower that is running may do part of this: whoever comes first."""
-    while (follow := logbook.current(own, key)) and not follow.has_logged_submit:
-        is_new = follow.cursor.offset == 0
-        feed = first if is_new else _submit_events(portal, follow.cursor)
+    while follow := logbook.current(own, key):
+        feed = first if follow.cursor.offset == 0 else _submit_events(portal, follow.cursor)
         if feed.gone:
             return
-        logbook.record(own, key, portal.url, follow.cursor, feed.news[0])
+        (news,) = feed.news
+        is_recorded = logbook.record(own, key, portal.url, follow.cursor, news)
+        if not news.more and (is_recorded or not news.events):
+            return
 
 
 def _submit_events(portal: Connection, cursor: Cursor) -> Feed:

@@ -20,7 +20,7 @@ from roost.client import receipts
 from roost.client.connection import transferring
 from roost.client.fetching import install
 from roost.client.placing import Placement, Placer, look
-from roost.feed_records import JobEvent
+from roost.feed_records import News
 from roost.long_paths import reachable
 from roost.records import Result
 from roost.transfer import Blobs
@@ -57,20 +57,22 @@ class Delivery:
         self._done: set[tuple[int, int]] = set()
         self._writers: dict[bytes, Result] = {}
         self._remark = ""
+        self._overwrites = False  # as a workflow's nodes do in the folder that they share
         with suppress(FileNotFoundError), ledger.open("rb") as lines:
             for line in lines:
                 with suppress(msgspec.DecodeError):
                     self._remember(msgspec.json.decode(line, type=_Delivered))
 
-    def bring(self, blobs: Blobs, events: Sequence[JobEvent]) -> str:
+    def bring(self, blobs: Blobs, news: News) -> str:
         """Returns a remark, if a result is not where the description says."""
         named = (
             [result for result in event.run.results if result.destination is not None]
-            for event in events
+            for event in news.events
             if event.run
         )
         due = [each for each in named if each and (each[0].proc, each[0].attempt) not in self._done]
         self._remark, written = "", set()
+        self._overwrites = news.workflow is not None
         if due:
             uses = self._download(blobs, [result for results in due for result in results])
             real_directory = cache(os.path.realpath)
@@ -147,7 +149,8 @@ class Delivery:
         if placement.result.kind == "directory":
             os.makedirs(reachable(placement.path), exist_ok=True)
         elif not placement.is_current:
-            self._make_room(placement)
+            if not self._overwrites:
+                self._make_room(placement)
             install(source, placement, is_last_use)
 
     def _make_room(self, placement: Placement) -> None:

@@ -2,6 +2,8 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -89,10 +91,25 @@ def _worded(follow: Follow, news: News, portal: str) -> dict[str, list[str]]:
             follow.logs.append(name)
         return path
 
-    for event in news.events:
-        procs = range(event.proc, event.proc + event.count)
-        logs = dict.fromkeys(filter(None, map(located, event.logs)))
-        for worded in wording.word(event, portal, follow.running) if logs else ():
+    def add(names: Iterable[str], told: Iterable[wording.Worded], procs: range) -> None:
+        logs = dict.fromkeys(filter(None, map(located, names)))
+        for worded in told if logs else ():
             for log in logs:
                 by_log[log] += worded.of_jobs(batch, procs)
+
+    own = [f"{news.workflow.file}.dagman.log"] if news.workflow else []
+    if own and not follow.workflow_runs and (news.events or news.active):
+        follow.workflow_runs = True
+        started = news.events[0].at if news.events else datetime.now(UTC)
+        add(own, wording.workflow_start(started, portal), range(1))
+    for event in news.events:
+        nodes = [f"{news.workflow.file}.nodes.log"] if news.workflow and event.node else []
+        procs = range(event.proc, event.proc + event.count)
+        add([*event.logs, *nodes], wording.word(event, portal, follow.running), procs)
+    if follow.workflow_runs and news.workflow and news.workflow.ended:
+        follow.workflow_runs = False
+        # Its log is written last, since a script that waits for it goes on to read the others.
+        add(own, [wording.workflow_end(news.workflow.ended, news.workflow)], range(1))
+        if last := located(own[0]):
+            by_log[last] = by_log.pop(last)
     return by_log

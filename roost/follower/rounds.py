@@ -104,7 +104,7 @@ class Rounds:
                 if follow := logbook.current(self._shelf, key):
                     self._cursors[key] = follow.cursor
                 else:
-                    self._shelf.forget(key, ACTIVE)  # unreadable
+                    self._shelf.drop_if_unreadable(key)
         due = self._cursors.keys() - self._retry_at.keys()
         self._lap = self._lap & due or due
         for waiting in self._asks.values():
@@ -135,7 +135,7 @@ class Rounds:
             delivery = self._delivery(key, follow)
             assert self._portal
             blobs = Blobs(self._portal.session, f"{url}/api/v1/blobs", _DOWNLOAD_PATIENCE_SECONDS)
-            if remark := delivery.bring(blobs, news.events):
+            if remark := delivery.bring(blobs, news):
                 log.info("%s", remark)
             if not logbook.record(self._shelf, key, url, follow.cursor, news, remark):
                 return True

@@ -61,17 +61,12 @@ class Follow(Struct):
     receipt: bytes
     ledger: str  # the name of its list of what has been delivered
     name: str
-    jobs: int
     logs: list[str] = []  # the first few, from the directory
     running: dict[int, tuple[int, bool]] = {}  # see roost.userlog.wording
+    workflow_runs: bool = False  # its own log tells of a start, and not yet of the end
     unwritten: list[Unwritten] = []  # the cursor is past them already
     problem: str = ""  # why it is stuck, parked or given up
     remark: str = ""  # about the last file that is not where the description says
-
-    @property
-    def has_logged_submit(self) -> bool:
-        offset = self.cursor.offset
-        return bool(self.cursor.entry) or offset is None or offset >= self.jobs
 
     def move_to(self, directory: bytes) -> None:
         """For a folder that has been moved or copied with its logs."""
@@ -174,6 +169,11 @@ class Shelf:
 
     def forget(self, key: str, place: str) -> None:
         (self.folder / place / key).unlink(missing_ok=True)
+
+    def drop_if_unreadable(self, key: str) -> None:
+        with self.locked():
+            if self.load(key) is None:
+                self.forget(key, ACTIVE)
 
     def ledger(self, follow: Follow) -> Path:
         return self.folder / _LEDGERS / follow.ledger

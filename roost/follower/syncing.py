@@ -1,5 +1,6 @@
 """Makes many files durable at once, since a disk takes a group of syncs as quickly as one."""
 
+import errno
 import os
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -25,5 +26,8 @@ def _sync_each(paths: list[str]) -> None:
             descriptor = os.open(reachable(path), os.O_RDWR if os.name == "nt" else os.O_RDONLY)
             try:
                 os.fsync(descriptor)
+            except OSError as error:
+                if error.errno != errno.EINVAL:  # some shares cannot sync
+                    raise
             finally:
                 os.close(descriptor)

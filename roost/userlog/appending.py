@@ -32,7 +32,7 @@ def append(path: str, events: Sequence[str], again_from: int | None = None) -> N
     """`again_from` is the mark, if an earlier try may have written some of them."""
     wanted = [event.encode(errors="replace") for event in events]
     with (
-        locks.holding(path, _LOCK_SECONDS, os.O_APPEND) as descriptor,
+        locks.holding(path, _LOCK_SECONDS, os.O_APPEND, optional=True) as descriptor,
         open(descriptor, "a+b", closefd=False) as file,
     ):
         end, separator = _sound_end(file)

@@ -1,11 +1,11 @@
 """Words the feed's events as HTCondor would. Its readers match these texts to the letter."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from roost.feed_records import JobEvent, Run
+from roost.feed_records import JobEvent, Run, WorkflowNews
 from roost.reasons import Reason
 
 from .reading import Code
@@ -34,15 +34,35 @@ def word(event: JobEvent, portal: str, running: Running) -> Iterator[Worded]:
         yield from _of_attempt(event, event.run, running)
     reason = _line(event.message)
     if event.kind == "submitted":
-        notes = "".join(f"\n    {_line(note)}" for note in event.notes)
-        yield Worded(Code.SUBMIT, event.at, f"Job submitted from host: <{portal}>{notes}")
+        node = [f"DAG Node: {event.node}"] if event.node else []
+        yield _submitted(event.at, portal, [*node, *event.notes][:2])
     elif event.kind == "held" and event.reason_code != Reason.SUBMITTED_HELD:
         text = f"Job was held.\n\t{reason or 'Reason unspecified'}\n\t{_codes(event)}"
         yield Worded(Code.HELD, event.at, text)
     elif event.kind == "released":
         yield Worded(Code.RELEASED, event.at, f"Job was released.\n\t{reason or 'Released.'}")
-    elif event.kind == "removed":
+    elif event.kind == "removed" or (event.kind in ("completed", "failed") and not event.run):
+        # A workflow's job may end without running, and its submit event must get an answer.
         yield Worded(Code.ABORTED, event.at, f"Job was aborted.\n\t{reason or 'Removed.'}")
+
+
+def workflow_start(at: datetime, portal: str) -> list[Worded]:
+    """Scripts know a workflow by the log of DAGMan's own job."""
+    executing = Worded(Code.EXECUTE, at, f"Job executing on host: <{portal}>")
+    return [_submitted(at, portal, ()), executing]
+
+
+def workflow_end(at: datetime, workflow: WorkflowNews) -> Worded:
+    if workflow.removed:
+        return Worded(Code.ABORTED, at, "Job was aborted.\n\tThe workflow was removed.")
+    code = 1 if workflow.exit_code is None else workflow.exit_code
+    lines = [f"(1) Normal termination (return value {code})", *_spent({"Run": 0, "Total": 0}, 0)]
+    return Worded(Code.TERMINATED, at, "\n\t".join(["Job terminated.", *lines]))
+
+
+def _submitted(at: datetime, portal: str, notes: Iterable[str]) -> Worded:
+    lines = "".join(f"\n    {_line(note)}" for note in notes)
+    return Worded(Code.SUBMIT, at, f"Job submitted from host: <{portal}>{lines}")
 
 
 def _of_attempt(event: JobEvent, run: Run, running: Running) -> Iterator[Worded]:
@@ -98,16 +118,16 @@ def _end(event: JobEvent, run: Run, is_fault: bool) -> Iterator[Worded]:
     if event.kind in ("completed", "failed"):
         yield Worded(Code.TERMINATED, at, _terminated(run, at))
     elif event.kind == "retried":
-        lines = ["(0) Job terminated and was requeued", *_spent(run, "Run"), *_exit(run), reason]
+        lines = ["(0) Job terminated and was requeued", *_used(run), *_exit(run), reason]
         yield Worded(Code.EVICTED, at, "\n\t".join(["Job was evicted.", *lines]))
     elif is_fault or not run.exited or event.kind == "evicted":
         why = [reason] if reason and (is_fault or event.kind == "evicted") else []
-        lines = ["(0) CPU times", *_spent(run, "Run"), *why, *_resources(run, at)]
+        lines = ["(0) CPU times", *_used(run), *why, *_resources(run, at)]
         yield Worded(Code.EVICTED, at, "\n\t".join(["Job was evicted.", *lines]))
 
 
 def _terminated(run: Run, at: datetime) -> str:
-    lines = ["Job terminated.", *_exit(run), *_spent(run, "Run", "Total"), *_resources(run, at)]
+    lines = ["Job terminated.", *_exit(run), *_used(run, with_total=True), *_resources(run, at)]
     how = f"signal {run.signal}" if run.signal else f"exit-code {run.exit_code or 0}"
     when = f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
     return "\n\t".join(lines) + f"\n\n\tJob terminated of its own accord at {when} with {how}."
@@ -119,11 +139,15 @@ def _exit(run: Run) -> list[str]:
     return [f"(1) Normal termination (return value {run.exit_code or 0})"]
 
 
-def _spent(run: Run, *spans: str) -> list[str]:
+def _used(run: Run, with_total: bool = False) -> list[str]:
+    total = {"Total": int(run.total_cpu_seconds)} if with_total else {}
+    return _spent({"Run": int(run.cpu_seconds), **total}, sum(each.size for each in run.results))
+
+
+def _spent(cpu_seconds: dict[str, int], sent: int) -> list[str]:
     """Machines report one CPU time, and not the bytes that a job received."""
-    times, sizes, sent = [], [], sum(result.size for result in run.results)
-    for span in spans:
-        seconds = int(run.cpu_seconds if span == "Run" else run.total_cpu_seconds)
+    times, sizes = [], []
+    for span, seconds in cpu_seconds.items():
         used = f"{seconds // 86400} {seconds // 3600 % 24:02}:{seconds // 60 % 60:02}"
         times += [
             f"\tUsr {used}:{seconds % 60:02}, Sys 0 00:00:00  -  {span} Remote Usage",

@@ -1,3 +1,5 @@
+import errno
+
 import pytest
 
 from roost import locks
@@ -44,6 +46,15 @@ def test_a_log_from_windows_is_left_as_it_is(tmp_path):
     log.write_bytes(theirs)
     appending.append(log, [event(1)])
     assert log.read_bytes() == theirs + event(1).encode()
+
+
+def test_a_log_on_a_share_without_locks_is_written(tmp_path, monkeypatch):
+    def refuse(descriptor):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(locks, "take", refuse)
+    appending.append(tmp_path / "log", OURS)
+    assert len(LogReader(tmp_path / "log").read()) == len(OURS)
 
 
 def test_a_log_that_another_is_writing_is_not_touched(tmp_path, monkeypatch):

@@ -50,7 +50,7 @@ def test_a_follower_that_is_killed_at_any_step_leaves_the_same_folder(
     machine = sim.machine()
     desk.submit("dagman_log = second.log\nqueue 3")
     for proc in range(3):
-        machine.end(files={"same.txt": b"%d" % proc, f"own{proc}": b"own"})
+        machine.end(files={"same.txt": b"%d" % proc} if proc else {})
     saved = {each: each.with_suffix(".saved") for each in (desk.folder, tmp_path / "data")}
     for folder, copy in saved.items():
         shutil.copytree(folder, copy)
@@ -82,7 +82,7 @@ def test_a_follower_that_is_killed_at_any_step_leaves_the_same_folder(
         return (desk.files(), logs, sorted(os.listdir(desk.folder))), next(steps)
 
     expected, steps = outcome(None)
-    assert (expected[0]["same.txt"], len(expected[0]), len(desk.codes())) == (b"2", 6, 9)
+    assert (expected[0]["same.txt"], len(expected[0]), len(desk.codes())) == (b"2", 2, 9)
     for step in range(steps):
         assert outcome(step)[0] == expected, step
 

@@ -1,0 +1,70 @@
+"""A workflow's logs, by which scripts that were written for DAGMan wait for it."""
+
+import pytest
+
+from portal.jobs import actions, submission
+from roost.submit.source import Source
+from roost.userlog.reading import LogReader
+from tests.dispatch.simulation import upload
+
+htcondor = pytest.importorskip("htcondor2")
+NODE = b"executable = run.sh\nlog = job.log\nqueue"
+CHAIN = "JOB A n.sub\nJOB B n.sub\nPARENT A CHILD B\n"
+
+
+def submit(desk, text):
+    folder = upload(desk.sim.user, {"n.sub": NODE})
+    batch = desk.sim.do(submission.submit, desk.sim.user, folder, Source(text, name="w.dag"))
+    desk.following.add(batch.pk, desk.folder)
+    return batch
+
+
+def own_log(desk):
+    with htcondor.JobEventLog(str(desk.folder / "w.dag.dagman.log")) as log:
+        return [(each["EventTypeNumber"], each.get("ReturnValue")) for each in log.events(0)]
+
+
+def endings(desk):
+    """Each node with the codes of its submits and its ends."""
+    names, found = {}, {}
+    for event in LogReader(desk.folder / "w.dag.nodes.log").read():
+        if event.code == 0:
+            names[event.proc] = event.lines[0].removeprefix("    DAG Node: ")
+        if event.code in (0, 5, 9):
+            found.setdefault(names[event.proc], []).append(event.code)
+    return found
+
+
+def test_nodes_share_the_folder_and_the_logs_tell_of_all_but_scripts(desk, sim):
+    machine = sim.machine()
+    submit(desk, f"{CHAIN}SCRIPT POST A run.sh\nJOB C n.sub NOOP")
+    assert own_log(desk) == [(0, None), (1, None)]
+    machine.end(files={"state": b"A"}, exit_code=1)
+    machine.end()
+    machine.end(files={"state": b"B"})
+    desk.follow()
+    assert (desk.files(), own_log(desk)[2:]) == ({"state": b"B"}, [(5, 0)])
+    assert endings(desk) == {"A": [0, 5], "B": [0, 5], "C": [0, 9]}
+    assert [code for _, code in desk.codes()] == [0, 0, 1, 5, 1, 5]
+
+
+def test_a_run_after_a_failure_is_logged_as_another(desk, sim):
+    machine, batch = sim.machine(), submit(desk, CHAIN)
+    machine.end(exit_code=7)
+    desk.follow()
+    sim.do(actions.rerun, sim.user, batch)
+    desk.following.add(batch.pk)
+    assert own_log(desk)[2:] == [(5, 1), (0, None), (1, None)]
+    sim.do(actions.remove, sim.user, batch)
+    desk.follow()
+    assert own_log(desk)[5:] == [(9, None)]
+    assert endings(desk) == {"A": [0, 5, 0, 9], "B": [0, 9, 0, 9]}
+
+
+def test_the_jobs_of_a_file_that_a_node_writes_are_logged_too(desk, sim):
+    machine = sim.machine()
+    submit(desk, "JOB A n.sub\nSUBDAG EXTERNAL S late.dag\nPARENT A CHILD S")
+    machine.end(files={"late.dag": b"JOB X n.sub"})
+    machine.end()
+    desk.follow()
+    assert (endings(desk)["X"], own_log(desk)[-1]) == ([0, 5], (5, 0))
