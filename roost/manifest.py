@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+_NO_NAMES = frozenset(("", ".", ".."))
+
 
 class Entry(Struct, frozen=True):
     path: str
@@ -21,5 +23,5 @@ class BadPath(ValueError):
 
 def check_path(path: str) -> None:
     """Raise unless `path` names a place inside a folder."""
-    if "\0" in path or any(part in ("", ".", "..") for part in path.split("/")):
+    if "\0" in path or not _NO_NAMES.isdisjoint(path.split("/")):
         raise BadPath(f"The path {path!r} must be relative and stay inside its folder.")

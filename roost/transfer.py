@@ -1,10 +1,10 @@
 """Moves file content to and from the portal: verified, packed and resumable."""
 
 import hashlib
-import itertools
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ import msgspec
 import requests
 
 from roost import blob_protocol as wire
+from roost.threads import in_background
 from roost.transfer_link import Link, answer
 from roost.transfer_link import TransferError as TransferError
 
@@ -114,9 +115,7 @@ class Blobs:
             self._ask_for_room(to_send)
         meter = _Meter(total, progress)
         small = (file for file in to_send if file.size <= wire.MAX_PACKED_FILE_BYTES)
-        for pack, body in _read_ahead(list(wire.packs(small, lambda file: file.size))):
-            self._send_pack(body)
-            meter.finish(sum(file.size for file in pack))
+        self._send_packs(list(wire.packs(small, lambda file: file.size)), meter)
         for file in to_send:
             if file.size > wire.MAX_PACKED_FILE_BYTES:
                 self._send_large(file, meter)
@@ -145,10 +144,22 @@ class Blobs:
                 return error
         return _corrupt(target)
 
-    def _send_pack(self, body: bytes) -> None:
+    def _send_packs(self, packs: list[list[LocalFile]], meter: _Meter) -> None:
+        """Two at a time, so that the portal takes in one while it syncs the other."""
+        under_way: deque[Future[int]] = deque()
+        for pack in packs:
+            under_way.append(in_background(self._send_pack, pack))
+            if len(under_way) == 2:
+                meter.finish(under_way.popleft().result())
+        for last in under_way:
+            meter.finish(last.result())
+
+    def _send_pack(self, pack: list[LocalFile]) -> int:
+        body = _pack_body(pack)
         self._link.persist(
             lambda: answer(self._link.request("POST", "pack", data=body), wire.Hashes)
         )
+        return sum(file.size for file in pack)
 
     def _send_large(self, file: LocalFile, meter: _Meter) -> None:
         state = wire.UploadState(received=0)
@@ -251,16 +262,6 @@ def _offer(file: LocalFile) -> wire.Offer:
     return wire.Offer(name, file.size, file.sha256)
 
 
-def _read_ahead(packs: list[list[LocalFile]]) -> Iterator[tuple[list[LocalFile], bytes]]:
-    """Each pack with its body. The next is read while the portal stores this one."""
-    with ThreadPoolExecutor(1) as reader:
-        ahead = None
-        for pack, following in itertools.pairwise([*packs, []]):
-            body = ahead.result() if ahead else _pack_body(pack)
-            ahead = reader.submit(_pack_body, following) if following else None
-            yield pack, body
-
-
 def _pack_body(files: Sequence[LocalFile]) -> bytes:
     index = msgspec.json.encode([_offer(file) for file in files])
     prefix = len(index).to_bytes(wire.PACK_PREFIX_BYTES)
@@ -268,9 +269,9 @@ def _pack_body(files: Sequence[LocalFile]) -> bytes:
 
 
 def _read_whole(file: LocalFile) -> bytes:
-    with using_file(file.path, "read"), open(file.path, "rb") as source:
-        content = source.read(file.size + 1)
-    if len(content) != file.size:
+    with using_file(file.path, "read"), open(file.path, "rb", buffering=0) as source:
+        content = source.readall() if os.fstat(source.fileno()).st_size == file.size else None
+    if content is None or len(content) != file.size:
         raise _changed(file.path)
     return content
 

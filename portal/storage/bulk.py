@@ -1,6 +1,7 @@
 """Set-based SQL that both databases run. The ORM takes several times as long for each row."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from django.db import connection
@@ -13,6 +14,20 @@ _ROWS_PER_STATEMENT = 500
 def slices(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     for start in range(0, len(items), size):
         yield items[start : start + size]
+
+
+@contextmanager
+def with_room(rows: int) -> Iterator[None]:
+    """Around transactions of many rows, which outgrow SQLite's cache and its undo log in memory."""
+    if rows < _ROWS_PER_STATEMENT or connection.vendor != "sqlite" or connection.in_atomic_block:
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.executescript("PRAGMA cache_size = -32000; PRAGMA temp_store = MEMORY")
+        try:
+            yield
+        finally:
+            cursor.executescript("PRAGMA cache_size = -2000; PRAGMA temp_store = DEFAULT")
 
 
 def insert(target: str, rows: Sequence[Sequence[Any]], on_conflict: str = "DO NOTHING") -> None:

@@ -56,7 +56,7 @@ def create(owner: User, manifest: Manifest) -> Folder:
     _check_held(owner, manifest.files)
     digest = hashlib.sha256(msgspec.json.encode(manifest)).hexdigest()
     same = Folder.objects.filter(owner=owner, digest=digest, complete=True)
-    with reporting_full_disk("the folder's list of files"):
+    with reporting_full_disk("the folder's list of files"), bulk.with_room(len(manifest.files)):
         if folder := same.first():
             with db.write():
                 locks.referring()

@@ -69,7 +69,7 @@ class Intake:
     def commit(self) -> None:
         arrival = transit.announce(self._files)
         store().adopt(self._files)
-        with arrival.recording():
+        with bulk.with_room(len(self._rows)), arrival.recording():
             blobs.record(self._rows, self._sizes)
             blobs.mended([*self._rows, *self._files])
             blobs.grant(self._holder, [*self._rows, *self._files])
