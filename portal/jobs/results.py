@@ -122,6 +122,8 @@ def _zip_entries(batch: Batch, procs: range | None) -> Iterator[ZipEntry]:
             result.executable,
             result.kind == "directory",
         )
+    if not Batch.objects.filter(pk=batch.pk).exists():  # or a part would look whole
+        raise blobs.Gone
 
 
 def _rows(attempts: QuerySet[Attempt]) -> QuerySet[Attempt, tuple[Any, ...]]:

@@ -30,7 +30,8 @@ def set_quota(kind: str, name: str, amount: int | None) -> None:
     subject = _subject(kind, name)
     with write():
         _locked_policy()
-        Quota.objects.update_or_create(defaults={"bytes": amount}, **{kind: subject})
+        if not Quota.objects.filter(**{kind: subject}).update(bytes=amount):
+            Quota.objects.create(bytes=amount, **{kind: subject})
         trail.record("quota.set", f"{kind} {subject}", _worded(amount))
 
 
