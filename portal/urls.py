@@ -35,6 +35,7 @@ urlpatterns = [
     path("", include("portal.installers.urls")),
     path("", include("portal.jobs.urls")),
     path("", include("portal.failures.urls")),
+    path("", include("portal.workflows.views")),
     path("", include("portal.recipes.urls")),
     path("", include("portal.notices.views")),
     path("", include("portal.overview.views")),

@@ -59,7 +59,8 @@ class ChangesForm(CheckedForm):
     def __init__(self, data: QueryDict | None, source: Source, **initial: Any) -> None:
         super().__init__(data, initial={"text": source.text, **initial})
         self.source = source
-        self._present = dict(list(rewriting.plain_settings(source).items())[:MAX_SETTINGS])
+        settings = {} if source.is_workflow else rewriting.plain_settings(source)
+        self._present = dict(list(settings.items())[:MAX_SETTINGS])
         for name in self._present.keys() - _REQUESTS.keys():
             self.fields[f"set-{name}"] = self._box(name, name)
         for name, label in _REQUESTS.items():

@@ -22,6 +22,7 @@ from portal.pool.configuration_views import LayerScreen
 from portal.pool.join_views import JoinsScreen
 from portal.pool.sharing_views import SharingScreen
 from portal.pool.views import MachineScreen, MachinesScreen
+from portal.workflows.views import NodesScreen
 
 
 def _route(address: str, make_feed: Callable[..., Feed]) -> Any:
@@ -33,6 +34,7 @@ websocket_urlpatterns = [
     _route("queue/", QueueScreen),
     _route("batches/<int:batch>/", BatchScreen),
     _route("batches/<int:batch>/failures/", FailuresScreen),
+    _route("batches/<int:batch>/nodes/", NodesScreen),
     _route("batches/<int:batch>/table/", TableScreen),
     _route("batches/<int:batch>/charts/", ChartsScreen),
     _route("batches/<int:batch>/files/", ResultsScreen),

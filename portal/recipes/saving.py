@@ -38,6 +38,9 @@ def starting_point(user: User, batch: int) -> tuple[Source, str]:
     """The batch's newest description, with its command line's settings in its text."""
     found = access.owned_batch(user, batch)
     source, folder = definitions.written(found, definitions.newest(found))
+    if source.is_workflow:
+        message = f"Batch {batch} is a workflow, which cannot be a template. Resubmit it instead."
+        raise Refusal(message, code="not_for_workflows")
     name = paths.last_name(paths.forward(source.name))
     lines = "".join(f"{line}\n" for line in source.overrides)
     return replace(source, text=lines + source.text, name=name, overrides=[]), folder

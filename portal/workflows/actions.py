@@ -71,7 +71,7 @@ def rerun(batch: Batch, procs: Sequence[int] | None, failed_only: bool, actor: s
 
 
 def remove(batch: Batch, cause: Cause) -> int:
-    """As under DAGMan, FINAL nodes still run. A second removal, or one of a held FINAL, ends them."""
+    """As under DAGMan, FINAL nodes still run, unless they are held. A second removal ends them."""
     with steering(batch.pk, cause.actor) as progress:
         root, before = progress.nodes[ROOT], _open_jobs(progress)
         if root.phase in ENDED:

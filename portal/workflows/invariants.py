@@ -27,7 +27,7 @@ def check(batch: Batch) -> Iterator[str]:
         for proc in procs
     }
     if ungated != may_run:
-        yield f"In workflow {batch.pk}, the gates of jobs {sorted(ungated ^ may_run)[:5]} are wrong."
+        yield f"The gate of job {batch.pk}.{min(ungated ^ may_run)} disagrees with its node."
     if early := [
         proc for proc, state in states.items() if state == "running" and proc not in may_run
     ]:

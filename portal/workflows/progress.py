@@ -86,7 +86,7 @@ class Progress:
             self._throttles[scope, "", 0] = None
 
     def _admit(self, throttles: list[tuple[Run, str, int]]) -> None:
-        """A node takes its place in the category first, and keeps it while it waits for the other."""
+        """A node first gets its place in the category, and keeps that while it is ready."""
         nodes = self.nodes
         nodes.write()
         for scope, category, limit in throttles:

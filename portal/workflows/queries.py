@@ -93,6 +93,15 @@ def node_row(run: Run, state: NodeState) -> NodeRow:
     )
 
 
+def telling_job(run: Run) -> int | None:
+    """The one to look at first: of the stage that runs, or that made the node fail."""
+    stage = run.phase
+    if run.phase == Phase.FAILED:
+        stage = "pre" if run.job_code is None else "post" if "post" in run.jobs else "job"
+    procs = next((procs for each, procs in run.jobs.items() if each == stage), run.jobs.get("job"))
+    return procs.start if procs else None
+
+
 def node_rows(batch: Batch, after: int | None, limit: int) -> tuple[list[NodeRow], int | None]:
     """With the number after which the next page starts."""
     runs = Nodes(batch.pk).page(min((after or ROOT) + 1, PROC_MASK), limit + 1)

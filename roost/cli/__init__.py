@@ -29,6 +29,7 @@ from . import (
     storage,
     submitting,
     templates,
+    workflows,
 )
 from .portal_commands import manage, serve, up
 
@@ -39,7 +40,7 @@ READER_GONE = 141
 _SECTIONS: dict[str, list[click.Command]] = {
     "Submit": [submitting.submit, submitting.check],
     "Watch": [
-        *(looking.q, looking.why, looking.status),
+        *(looking.q, looking.why, looking.status, workflows.nodes),
         *(results.wait, results.tail, results.fetch, following.follow),
     ],
     "Results": [

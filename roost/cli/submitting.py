@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,7 +15,11 @@ from . import output, results
 from .progress import Bar
 from .shared import connect, json_option, settings
 
+if TYPE_CHECKING:
+    from roost.submit.source import WorkflowOptions
+
 _REFUSED = 2
+_SUBMITTED = "Submitted {} as batch {}."
 
 
 def _description(words: Sequence[str]) -> dict[str, Any]:
@@ -58,6 +62,18 @@ wait_option = click.option("--wait", is_flag=True, help='Then wait, and exit as 
     metavar="N",
     help="Hold the waiting jobs once N have failed.",
 )
+@click.option(
+    "--max-jobs",
+    type=click.IntRange(1, 10**6),
+    metavar="N",
+    help="Let at most N of a workflow's nodes run at once.",
+)
+@click.option(
+    "--resume",
+    type=click.IntRange(min=1),
+    metavar="BATCH",
+    help="Run what is left of that workflow, from the files as they are now.",
+)
 @click.option("--dry-run", is_flag=True, help="Only list the jobs. Needs no portal.")
 @click.option("--key", default="", metavar="KEY", help="A repeat with this key queues nothing new.")
 @json_option
@@ -68,6 +84,8 @@ def submit(
     follow: bool,
     trial: int | None,
     max_failures: int | None,
+    max_jobs: int | None,
+    resume: int | None,
     dry_run: bool,
     key: str,
     as_json: bool,
@@ -76,6 +94,7 @@ def submit(
 
     FILE is in HTCondor's submit language; "-" reads standard input. Paths in it are relative to
     the current folder. Each NAME=VALUE is read as if it were one of its first lines.
+    A FILE that ends in .dag is a workflow in DAGMan's language.
 
     \b
       roost submit job.sub
@@ -93,17 +112,33 @@ def submit(
             trial=trial,
             max_failures=max_failures,
             follow=follow,
+            workflow=_workflow_options(description, max_jobs),
+            resume=resume,
             progress=bar.transfer,
         )
-    report(client, submitted, wait, as_json)
+    report(client, submitted, wait, as_json, "Queued {} of batch {}." if resume else _SUBMITTED)
 
 
-def report(client: Client, submitted: Submitted, wait: bool, as_json: bool) -> None:
+def _workflow_options(
+    description: dict[str, Any], max_jobs: int | None
+) -> "WorkflowOptions | None":
+    if max_jobs is None:
+        return None
+    if not description.get("file", "").lower().endswith(".dag"):
+        raise click.UsageError('--max-jobs is for a .dag file. A description has "max_running".')
+    from roost.submit.source import WorkflowOptions
+
+    return WorkflowOptions(max_jobs=max_jobs)
+
+
+def report(
+    client: Client, submitted: Submitted, wait: bool, as_json: bool, told: str = _SUBMITTED
+) -> None:
     output.findings(submitted.findings)
     if as_json:
         output.json_value({"batch": submitted.batch, "jobs": submitted.jobs})
     else:
-        output.say(f"Submitted {output.counted(submitted.jobs, 'job')} as batch {submitted.batch}.")
+        output.say(told.format(output.counted(submitted.jobs, "job"), submitted.batch))
     if wait:
         results.wait_and_exit(client, submitted.batch, None, None if as_json else results.tell)
 

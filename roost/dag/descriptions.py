@@ -78,7 +78,7 @@ def submitter_in(directory: str, of_workflow: Submitter) -> Submitter:
 
 
 class NodeReader(DescriptionReader):
-    """`source` is the node's description, with the workflow's answers and its overrides, which win."""
+    """`source` is the node's description, with the workflow's answers and overrides."""
 
     def __init__(
         self, source: Source, files: FileView, submitter: Submitter, node: Node, first: int
@@ -98,6 +98,7 @@ class NodeReader(DescriptionReader):
         self.mentions.add(" ".join(f"$({name})" for name in (*self._own, *node.variables)))
         for override in source.overrides:
             self.read(override, COMMAND_LINE)
+        # These win over VARS and over the description's own lines.
         given = self.macros.definitions.items()
         self._fields |= {name for name, each in given if each.file == COMMAND_LINE}
         for variable in node.variables.values():

@@ -27,7 +27,7 @@ _NEW_JOB = classad.Ad(
 
 def dry_run(plan: Plan, files: FileView) -> list[dict[str, Any]]:
     """Every job, as batch 1. Raises DescriptionError."""
-    for step in plan.steps:
+    for step in () if plan.source.is_workflow else plan.steps:  # a node may write the next's files
         for job in step.distinct(1, ["executable", "transfer_executable", "initialdir"]):
             for command, mistake in _missing(job, files):
                 raise DescriptionError(mistake.at(*step.line_of(command)))

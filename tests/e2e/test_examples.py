@@ -8,6 +8,7 @@ EXPECTED = {
     "hello": {"out/0.txt": "Hello from job 0\n", "out/99.txt": "Привет from job 99\n"},
     "sweep": {"result-best.json": '{"metres": 40.8}', "result-fast.json": '{"metres": 163.1}'},
     "checkpoint": {"sum.txt": "500500\n"},
+    "workflow": {"total.txt": "45\n"},
 }
 
 
@@ -20,7 +21,7 @@ def pool(shared_pool):
 @pytest.mark.parametrize("name", sorted(each.name for each in EXAMPLES.iterdir() if each.is_dir()))
 def test_an_example_gives_its_results(pool, name):
     folder = shutil.copytree(EXAMPLES / name, pool.root / name)
-    submitted = pool.roost("submit", "job.sub", "--wait", cwd=folder)
+    submitted = pool.roost("submit", ".", "--wait", cwd=folder)
     assert "warning" not in submitted.stderr.lower()
     pool.roost("fetch", pool.get("batches/")["results"][0]["batch"], cwd=folder)
     assert {path: (folder / path).read_text() for path in EXPECTED[name]} == EXPECTED[name]

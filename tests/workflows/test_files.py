@@ -26,10 +26,10 @@ def test_a_node_gets_the_last_version_that_an_ancestor_wrote(flow):
     assert flow.inputs("C")["x"] == "A"
     flow.end("C")
     assert flow.inputs("D")["x"] == "B"
+    given = flow.claim("D").inputs
     flow.end("D", x="D")
     assert flow.folder == [("x", "D")]
-    sizes = {each.path: each.sha256 for each in reproduction(batch, 3).files}
-    assert sizes["x"] == flow.agent.messages[-1].claims[0].inputs[-1].sha256
+    assert reproduction(batch, 3).files == given
 
 
 def test_files_of_nodes_that_run_side_by_side_are_both_kept(flow):
@@ -114,7 +114,8 @@ def test_a_fix_replaces_a_file_and_runs_what_is_left(flow):
 
 def test_a_corrected_workflow_may_have_other_nodes(flow):
     batch = fail_at_b(flow)
-    text = "JOB first a.sub\nJOB A a.sub\nJOB E r.sub\nJOB C a.sub\nPARENT first CHILD A\nPARENT A CHILD E C"
+    text = "JOB first a.sub\nJOB A a.sub\nJOB E r.sub\nJOB C a.sub\n"
+    text += "PARENT first CHILD A\nPARENT A CHILD E C"
     flow.act(resume, *flow.prepared(text, {"r.sub": reading("x")}))
     assert flow.inputs("E")["x"] == "A"
     assert flow.run_out() == ["E", "first"]

@@ -15,6 +15,7 @@ from portal.jobs.views import explain
 from portal.live.feeds import Part, Regions, Screen
 from portal.pages import query
 from portal.pages.access import visitor
+from portal.workflows import graph, queries
 from roost.records import STATES
 
 JOBS_PER_PAGE = 50
@@ -72,16 +73,20 @@ class BatchScreen(BatchTab):
             return {}
         counts = {"row": batch_queries.batch_row(batch), "left": estimate.seconds_left(batch)}
         top = [Part("batch-counts", "jobs/batch_counts.html", counts), *_explanations(user, batch)]
+        if batch.workflow:
+            top.insert(1, graph.part(batch, graph.current(batch.pk), queries.states(batch.pk)))
         return {"top": top, **self._jobs(user, batch)}
 
     def _jobs(self, user: User, batch: Batch) -> Regions:
         states = [self.state] if self.state else []
         rows, last = job_queries.job_rows(user, batch, states, self.after, JOBS_PER_PAGE)
-        commands = job_queries.commands(batch, [row.proc for row in rows])
-        parts = [
-            Part(f"job-{row.proc}", "jobs/job_row.html", {"row": row, "runs": commands[row.proc]})
-            for row in rows
-        ]
+        procs = [row.proc for row in rows]
+        commands = job_queries.commands(batch, procs)
+        nodes = queries.node_names(batch.pk, procs) if batch.workflow else {}
+        parts = []
+        for row in rows:
+            context = {"row": row, "runs": commands[row.proc], "node": nodes.get(row.proc)}
+            parts.append(Part(f"job-{row.proc}", "jobs/job_row.html", context))
         return {"rows": parts, "end": [self._end(parts, last, f"No {self.state} jobs here.")]}
 
     def _end(self, rows: list[Part], last: int | None, if_empty: str) -> Part:

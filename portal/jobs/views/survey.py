@@ -21,6 +21,7 @@ _MAYBE_DESCRIPTIONS = {"", ".txt", ".job", ".cmd", ".sdf", ".htc"}
 _PROGRAMS = {".sh", ".py", ".exe", ".bat", ".cmd", ".ps1"}
 _TABLES = {".csv", ".tsv", ".xlsx"}
 _QUEUE = re.compile(r"^[ \t]*queue\b", re.I | re.M)
+_INNER = re.compile(r'^[ \t]*(?:splice|subdag|include)\b.*[\s/\\"]([^\s/\\"]+\.dag)\b', re.M)
 _EXECUTABLE = re.compile(r"^[ \t]*executable[ \t]*=", re.I | re.M)
 
 
@@ -71,15 +72,25 @@ def _names(files: FileView) -> list[str]:
 
 def _descriptions(
     files: FileView, paths: list[PurePosixPath]
-) -> Iterator[tuple[tuple[bool, int, bool], str]]:
+) -> Iterator[tuple[tuple[bool, bool, int, bool], str]]:
     """Each with its rank. A file is one by its suffix, or by what it holds."""
+    workflows = _outermost(files, [path for path in paths if path.suffix.lower() == ".dag"])
+    yield from (((False, False, len(path.parts), False), str(path)) for path in workflows)
     named = [path for path in paths if path.suffix.lower() in _DESCRIPTIONS]
     maybe = [path for path in paths if path.suffix.lower() in _MAYBE_DESCRIPTIONS]
     for path in named[:_MAX_READ] + maybe[:_MAX_READ]:
         text = decode(files.read(str(path), _HEAD_BYTES))
         queues = bool(_QUEUE.search(text))
         if path.suffix.lower() in _DESCRIPTIONS or (queues and _EXECUTABLE.search(text)):
-            yield (not queues, len(path.parts), path.name.lower() != "job.sub"), str(path)
+            yield (True, not queues, len(path.parts), path.name.lower() != "job.sub"), str(path)
+
+
+def _outermost(files: FileView, workflows: list[PurePosixPath]) -> list[PurePosixPath]:
+    """Those that no other splices in, includes or runs as a subdag."""
+    texts = (decode(files.read(str(path), _HEAD_BYTES)) for path in workflows[:_MAX_READ])
+    inner = {name for text in texts for name in _INNER.findall(text.lower())}
+    found = [path for path in workflows[:_MAX_READ] if path.name.lower() not in inner]
+    return found or workflows[:1]
 
 
 def _programs(files: FileView, paths: list[PurePosixPath]) -> list[str]:

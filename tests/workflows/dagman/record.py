@@ -1,6 +1,6 @@
 """Runs cases.toml under the real DAGMan, and prints what recorded.json holds.
 
-Run it in an empty folder outside /tmp, on a machine with an HTCondor pool: python3 record.py cases.toml
+Run it in an empty folder outside /tmp, beside an HTCondor pool: python3 record.py cases.toml
 """
 
 import json

@@ -1,0 +1,49 @@
+"""nodes."""
+
+import click
+
+from roost.workflow_records import NODE_STATES, NodeRow
+
+from . import output
+from .shared import connect, json_option
+
+
+@click.command()
+@click.argument("batch")
+@click.option(
+    "--state",
+    "states",
+    type=click.Choice(NODE_STATES, case_sensitive=False),
+    multiple=True,
+    help="Only nodes in this state.",
+)
+@json_option
+def nodes(batch: str, states: tuple[str, ...], as_json: bool) -> None:
+    """Show a workflow's nodes, with their states and their jobs."""
+    client = connect()
+    workflow = client.workflow(batch)
+    rows = [row for row in client.nodes(batch) if not states or row.state in states]
+    if as_json:
+        output.json_value(rows)
+        return
+    if rows:
+        output.table(
+            ("NODE", "STATE", "JOBS", "PRE", "POST", "RETRIES", "EXIT"),
+            (
+                (
+                    row.name,
+                    row.state,
+                    *_jobs(workflow.batch, row),
+                    row.retries or None,
+                    row.exit_code,
+                )
+                for row in rows
+            ),
+        )
+    counts = ", ".join(f"{count:,} {state}" for state, count in workflow.counts.items() if count)
+    output.notice(f"Workflow {workflow.batch}: {workflow.state}. Nodes: {counts}.")
+
+
+def _jobs(batch: int, row: NodeRow) -> list[str | None]:
+    own = "..".join(f"{batch}.{proc}" for proc in sorted({*row.jobs[:1], *row.jobs[-1:]}))
+    return [own, *(None if proc is None else f"{batch}.{proc}" for proc in (row.pre, row.post))]
