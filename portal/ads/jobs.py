@@ -102,6 +102,8 @@ class _Reader:
         batch, changes = self._step.batch, overlaid(self._step.edits, edits or {})
         if batch.named:
             defined["JobBatchName"] = literal(batch.name)
+        elif batch.workflow:
+            defined["JobBatchName"] = literal(f"{batch.name}+{batch.pk}")
         if "Arguments" in changes:
             defined.pop("Args", None)
         texts = overlaid(defined, changes, self._of_batch)

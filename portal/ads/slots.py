@@ -60,8 +60,10 @@ def _ads(machine: Machine, attempts: list[Attempt], owners: dict[int, str]) -> I
         "TotalSlots": sum(1 + len(shares[slot.id]) * (not slot.static) for slot in matched.slots),
         "NumRunningJobs": sum(map(len, shares.values())),
     }
+    resources = {name for slot in matched.slots for name in slot.spellings.values()}
     for slot in matched.slots:
-        ad, own = Ad(common, slot.empty_ad), shares[slot.id]
+        lacking: Values = {name: 0 for name in resources if name.lower() not in slot.spellings}
+        ad, own = Ad(common | lacking, slot.empty_ad), shares[slot.id]
         if not (slot.static and own):
             yield Ad(_left(slot, own) | _readiness(machine, advert, bool(own)), ad)
         for attempt in own:

@@ -4,7 +4,7 @@ import heapq
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
@@ -77,10 +77,8 @@ def queue(choice: Choice, after: int) -> Iterator[list[Stretch]]:
     listed = sorted({*numbers.filter(finished=None), *numbers.filter(lingers=True)})
     for some in _chunks(listed, _BATCHES_AT_A_TIME):
         steps = _steps(some)
-        if not steps:
-            continue
         stretches = heapq.merge(
-            _stored(choice, steps, after),
+            chain.from_iterable(_stored(choice, group, after) for group in _read_together(steps)),
             _rests(choice, steps, after),
             key=lambda each: (each.step.batch_id, each.procs.start),
         )
@@ -99,6 +97,21 @@ def _steps(batches: Iterable[int]) -> dict[int, list[Step]]:
 
 def _step_of(steps: Sequence[Step], proc: int) -> Step:
     return steps[bisect_right(steps, proc, key=attrgetter("first")) - 1]
+
+
+def _read_together(steps: dict[int, list[Step]]) -> Iterator[dict[int, list[Step]]]:
+    """A query of several batches sorts all their rows for each page, so a large one goes alone."""
+    group: dict[int, list[Step]] = {}
+    rows = 0
+    for key, own in steps.items():
+        size = sum(step.rows for step in own)
+        if group and rows + size > _ROWS_AT_A_TIME:
+            yield group
+            group, rows = {}, 0
+        if size:
+            group[key], rows = own, rows + size
+    if group:
+        yield group
 
 
 def _stored(choice: Choice, steps: dict[int, list[Step]], after: int) -> Iterator[Stretch]:
@@ -140,16 +153,11 @@ def history(choice: Choice, after: int | None, oldest_first: bool) -> Iterator[l
     )
     stretches = heapq.merge(
         _ended_rows(choice, order),
-        _ended_rests(rests, order),
+        _ended_rests(choice, rests, order),
         key=lambda each: each.place(each.procs.start, in_history=True),
         reverse=not oldest_first,
     )
-    chosen = (
-        each
-        for each in stretches
-        if (only := choice.only(each.step.batch)) is None or each.procs.start in only
-    )
-    return _chunks(chosen, _ROWS_AT_A_TIME)
+    return _chunks(stretches, _ROWS_AT_A_TIME)
 
 
 class _Order:
@@ -164,8 +172,12 @@ class _Order:
 def _ended_rows(choice: Choice, order: _Order) -> Iterator[Stretch]:
     jobs = Job.objects.alias(batch=F("id").bitrightshift(PROC_BITS))
     jobs = jobs.filter(state__in=ENDED, batch__in=choice.candidates().values("pk"))
-    if (named := [*choice.batches, *choice.jobs]) and not choice.owners:
-        jobs = jobs.filter(pk__range=(job_id(min(named), 0), job_id(max(named), PROC_MASK)))
+    if choice.jobs:
+        whole = choice._replace(jobs={}).candidates().values("pk")
+        named = Q(pk__in=[job_id(key, proc) for key, own in choice.jobs.items() for proc in own])
+        jobs = jobs.filter(named | Q(batch__in=whole) if choice.batches or choice.owners else named)
+    if (numbers := [*choice.batches, *choice.jobs]) and not choice.owners:
+        jobs = jobs.filter(pk__range=(job_id(min(numbers), 0), job_id(max(numbers), PROC_MASK)))
     jobs, start = jobs.order_by(f"{order.sign}changed", f"{order.sign}pk"), order.start
     while True:
         left = jobs
@@ -184,7 +196,7 @@ def _ended_rows(choice: Choice, order: _Order) -> Iterator[Stretch]:
         start = places[-1]
 
 
-def _ended_rests(steps: QuerySet[Step], order: _Order) -> Iterator[Stretch]:
+def _ended_rests(choice: Choice, steps: QuerySet[Step], order: _Order) -> Iterator[Stretch]:
     if order.start:
         steps = steps.filter(**{f"rest_changed__{order.beyond}e": order.start[0]})
     steps = steps.select_related("batch__owner").defer("definition", "batch__source")
@@ -197,7 +209,10 @@ def _ended_rests(steps: QuerySet[Step], order: _Order) -> Iterator[Stretch]:
                 first, stop = (
                     (max(first, seen + 1), stop) if order.oldest_first else (first, min(stop, seen))
                 )
-            for proc in range(first, stop)[:: 1 if order.oldest_first else -1]:
+            procs: Sequence[int] = range(first, stop)
+            if only := choice.only(step.batch):
+                procs = sorted(proc for proc in only if proc in procs)
+            for proc in procs[:: 1 if order.oldest_first else -1]:
                 yield Stretch(step, range(proc, proc + 1), None)
 
 

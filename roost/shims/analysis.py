@@ -1,6 +1,6 @@
 """condor_q -analyze: HTCondor's report, and then the portal's own reason."""
 
-import textwrap
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
@@ -22,6 +22,7 @@ _VERDICTS = (
     "are able to run your job",
 )
 _REJECTED, _REFUSES, _YOURS, _OTHERS, _ABLE = range(len(_VERDICTS))
+_WIDTH = 80
 _START = parse("Start ?: true")
 
 
@@ -45,9 +46,8 @@ def analyse(client: Client, runs: Iterable[JobAds], banner: str, better: bool) -
 def _report(job: Ad, slots: list[Ad], better: bool) -> Iterator[str]:
     batch, proc = int(number(job, "clusterid")), int(number(job, "procid"))
     name, requirements = f"{batch}.{proc:03}", job.lookup("requirements") or parse("true")
-    wrapped = textwrap.wrap(spelling.expression(requirements), 76, break_long_words=False)
     yield from (f"The Requirements expression for job {name} is", "")
-    yield from (*(f"    {line}" for line in wrapped), "")
+    yield from (*_wrapped(spelling.expression(requirements)), "")
     if better:
         yield from _conditions(name, job, requirements, slots)
     name = f"{batch:03}.{proc:03}"
@@ -65,6 +65,17 @@ def _report(job: Ad, slots: list[Ad], better: bool) -> Iterator[str]:
     yield ""
     if counts[_REJECTED] == len(best):
         yield from ("WARNING:  Be advised:", "   No machines matched the jobs's constraints", "")
+
+
+def _wrapped(text: str) -> Iterator[str]:
+    """A line ends only after &&."""
+    line = "   "
+    for part in re.split(r"(?<=&&) ", text):
+        if line.strip() and len(line) + len(part) >= _WIDTH:
+            yield line
+            line = "   "
+        line += f" {part}"
+    yield line
 
 
 def _conditions(name: str, job: Ad, requirements: Expr, slots: list[Ad]) -> Iterator[str]:

@@ -29,6 +29,11 @@ def _run(arguments: Arguments) -> int:
     files = [word for word in words if word not in overrides] + arguments.all("file")
     file = files[-1] if files and files[-1] != "-" else None
     text = _read(file) if files or not (queue and overrides) else ""
+    if text.startswith(WORKFLOW_MARK):
+        from .submit_dag import submit_prepared
+
+        submit_prepared(text)
+        return 0
     if not arguments.has("terse"):
         write("Dry-Run job(s)" if arguments.has("dry-run") else "Submitting job(s)")
     appended = [line for line in arguments.all("append") if not _QUEUE.fullmatch(line.strip())]
