@@ -197,12 +197,13 @@ class Machine:
         """The job's .machine.ad."""
         if claim.resources:
             return ad_text(self.claimed_ad(claim).to_text())
-        key = (claim.slot_name, claim.owner, claim.cpus, claim.memory_mb, claim.disk_kb)
+        name = slot_ads.naming(self.name, claim)
+        key = (claim.slot, *name, claim.owner, claim.cpus, claim.memory_mb, claim.disk_kb)
         if key not in self._texts:
             if len(self._texts) >= REMEMBERED_SLOT_ADS:
                 self._texts.clear()
-            self._texts[key] = ad_text(self.claimed_ad(claim).to_text())
-        return self._texts[key]
+            self._texts[key] = ad_text(_without(self.claimed_ad(claim).to_text(), set(name)))
+        return self._texts[key] + ad_text({each: literal(value) for each, value in name.items()})
 
     def grant(self, claim: Claim) -> Grant:
         if not (claim.devices or self.datasets):

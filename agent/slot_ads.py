@@ -36,13 +36,20 @@ def unclaimed(empty: Ad, slot: Slot, holders: Iterable[Claim]) -> Ad:
     return Ad({**values, **extras, "NumRunningJobs": jobs}, empty)
 
 
+def naming(machine: str, claim: Claim) -> dict[str, Value]:
+    """All that tells apart the claims of one size on one slot."""
+    values: dict[str, Value] = {"Name": f"{claim.slot_name}@{machine}"}
+    if number := claim.slot_name.partition("_")[2]:
+        values["DSlotId"] = int(number) if number.isdecimal() else 1
+    return values
+
+
 def claimed(machine: str, slot: Slot | None, claim: Claim) -> dict[str, Value]:
     """What differs from the empty slot. That is None once a new configuration has removed it."""
     values = _sizes(claim, dict.fromkeys(stock(slot) if slot else (), 0) | claim.resources)
-    values |= {"Name": f"{claim.slot_name}@{machine}", "SlotID": claim.slot}
-    if number := claim.slot_name.partition("_")[2]:
+    values |= naming(machine, claim) | {"SlotID": claim.slot}
+    if "DSlotId" in values:
         values |= {"SlotType": "Dynamic", "PartitionableSlot": False, "DynamicSlot": True}
-        values["DSlotId"] = int(number) if number.isdecimal() else 1
     values |= {f"Assigned{name}": ",".join(ids) for name, ids in claim.devices.items() if ids}
     values |= {"State": "Claimed", "Activity": "Busy"}
     return values | {"RemoteOwner": claim.owner, "RemoteUser": claim.owner}

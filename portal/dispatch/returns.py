@@ -40,6 +40,7 @@ class Returns:
 
     def __init__(self) -> None:
         self._now = timezone.now()
+        self._moment = sql.moment(self._now)
         self._contents: dict[str, bytes] = {}
         self._grants: dict[int, set[str]] = {}
         self._outputs: list[tuple[Any, ...]] = []
@@ -72,7 +73,7 @@ class Returns:
         notices = json.dumps([storable(each) for each in ended.notices]) if ended.notices else None
         self._endings.append(
             (
-                *(sql.moment(self._now), self._start(usage) if ended.usage else None),
+                *(self._moment, self._start(usage) if ended.usage else None),
                 *(ended.outcome.value, storable(ended.message), ended.exit_code, ended.signal),
                 *(notices, *_figures(usage), *logs, ended.attempt),
             )

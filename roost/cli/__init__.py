@@ -1,8 +1,12 @@
 """The `roost` command. It is built on roost.Client, and loads what it needs only as it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
+from collections import UserDict
+from importlib import import_module
 from typing import Any
 
 import click
@@ -11,60 +15,55 @@ import roost
 from roost import follower
 from roost.client import RoostError
 
-from . import (
-    accounts,
-    acting,
-    answers,
-    failures,
-    following,
-    looking,
-    machines,
-    notices,
-    output,
-    overview,
-    people,
-    results,
-    sharing,
-    shims,
-    storage,
-    submitting,
-    templates,
-    workflows,
-)
-from .portal_commands import manage, serve, up
+from . import output
 
 REFUSED = 2
 INTERRUPTED = 130
 READER_GONE = 141
 
-_SECTIONS: dict[str, list[click.Command]] = {
-    "Submit": [submitting.submit, submitting.check],
-    "Watch": [
-        *(looking.q, looking.why, looking.status, workflows.nodes),
-        *(results.wait, results.tail, results.fetch, following.follow),
-    ],
-    "Results": [
-        *(answers.table, answers.plot, answers.stats),
-        *(answers.files, answers.gather, answers.grep),
-    ],
-    "Change": [acting.hold, acting.release, acting.rm, acting.edit, acting.rerun],
-    "Mend and reuse": [
-        *(failures.failures, failures.fix, failures.reproduce),
-        *(failures.resubmit, templates.template),
-    ],
-    "Machines": [
-        *(machines.config, machines.machine),
-        *(machines.pause, machines.drain, machines.retire, machines.resume),
-    ],
-    "Sharing": [overview.overview, sharing.share, sharing.group, sharing.limit],
-    "Storage": [storage.storage, storage.keep, storage.delete, storage.quota, storage.retention],
-    "Notices": [notices.notices, notices.webhook],
-    "People": [people.user, people.invite, people.audit],
-    "Set up": [accounts.login, accounts.logout, accounts.tokens, shims.shims, up, serve, manage],
+# By section of the help: each module, and its commands. Only the one that runs is imported.
+_SECTIONS = {
+    "Submit": {"submitting": "submit check"},
+    "Watch": {
+        "looking": "q why status",
+        "workflows": "nodes",
+        "results": "wait tail fetch",
+        "following": "follow",
+    },
+    "Results": {"answers": "table plot stats files gather grep"},
+    "Change": {"acting": "hold release rm edit rerun"},
+    "Mend and reuse": {"failures": "failures fix reproduce resubmit", "templates": "template"},
+    "Machines": {"machines": "config machine pause drain retire resume"},
+    "Sharing": {"overview": "overview", "sharing": "share group limit"},
+    "Storage": {"storage": "storage keep delete quota retention"},
+    "Notices": {"notices": "notices webhook"},
+    "People": {"people": "user invite audit"},
+    "Set up": {
+        "accounts": "login logout token",
+        "shims": "shims",
+        "portal_commands": "up serve manage",
+    },
+}
+_MODULES = {
+    command: module
+    for section in _SECTIONS.values()
+    for module, commands in section.items()
+    for command in commands.split()
 }
 
 
+class _Commands(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        return getattr(import_module(f"{__name__}.{self.data[name]}"), name)
+
+
 class _Roost(click.Group):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """As a program. Imports leave no garbage, and at the exit none needs collecting."""
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **options)
+
     def main(self, *args: Any, **options: Any) -> Any:
         # On Windows click would expand *, ~ and $ itself, even within quotes: "$$(OpSys)" too.
         return super().main(*args, **options, windows_expand_args=False)
@@ -94,7 +93,8 @@ class _Roost(click.Group):
             ctx.exit(INTERRUPTED)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, commands in _SECTIONS.items():
+        for title, section in _SECTIONS.items():
+            commands = [self.commands[name] for name in " ".join(section.values()).split()]
             with formatter.section(title):
                 formatter.write_dl(
                     [(f"{each.name:<9}", each.get_short_help_str(66)) for each in commands]
@@ -109,7 +109,7 @@ def _drop_output() -> None:
 @click.group(
     "roost",
     cls=_Roost,
-    commands=[command for commands in _SECTIONS.values() for command in commands],
+    commands=_Commands(_MODULES),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog='A batch is named like "7", and a job like "7.3". The portal is the one in ROOST_URL '
     'and ROOST_TOKEN, or else the one of "roost login".',

@@ -87,13 +87,13 @@ def _revoke_stored() -> None:
                     raise
 
 
-@click.command("token")
+@click.command()
 @click.option("--add", metavar="NAME", help="Make a token, and print it.")
 @click.option("--scopes", metavar="A,B", help="With --add: some of read, write, account, admin.")
 @click.option("--days", type=click.IntRange(1, 36500), help="With --add: how long it lasts.")
 @click.option("--revoke", type=click.IntRange(1), metavar="ID", help="Revoke a token.")
 @json_option
-def tokens(
+def token(
     add: str | None, scopes: str | None, days: int | None, revoke: int | None, as_json: bool
 ) -> None:
     """List, make or revoke your API tokens.

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -110,16 +110,30 @@ class Connection:
         return self._read(self._request(method, route, seconds, **options), shape)
 
     def _request(
-        self, method: str, route: str, seconds: float, **options: Any
+        self,
+        method: str,
+        route: str,
+        seconds: float,
+        params: Mapping[str, Any] | None = None,
+        data: bytes | None = None,
+        headers: Mapping[str, str] | None = None,
+        stream: bool = False,
     ) -> requests.Response:
+        """Through the adapter alone: cookies, hooks and redirects would cost as much again."""
+        url, request = f"{self.url}/api/v1/{route}", requests.PreparedRequest()
         with self._naming_network_faults():
-            return self.session.request(
-                method,
-                f"{self.url}/api/v1/{route}",
+            request.prepare_method(method)
+            request.prepare_url(url, params)
+            request.prepare_headers({**self.session.headers, **(headers or {})})
+            request.prepare_body(data, None)
+            response = self.session.get_adapter(url).send(
+                request,
                 timeout=(min(CONNECT_SECONDS, seconds), seconds),
-                allow_redirects=False,
-                **options,
+                proxies=self.session.proxies,
             )
+            if not stream:
+                _ = response.content
+            return response
 
     def _read(self, response: requests.Response, shape: type[T]) -> T:
         try:

@@ -32,6 +32,7 @@ OUTPUT_COMMANDS = [
 _LOG_COMMANDS = ["log", "my.userlog", "dagman_log"]
 # How many different jobs show what a step does with its outputs.
 SAMPLE_JOBS = 500
+_SAMPLE_OF_A_COUNT = 50  # jobs that differ only in their number
 _MAX_REMAP_STEPS = 20
 
 
@@ -187,7 +188,7 @@ def outside_destinations(plan: "Plan", batch: int = 1) -> set[str]:
                 if not is_recorded(place, places):
                     places.add(place if number < SAMPLE_JOBS else paths.parent(place))
             quiet = quiet + 1 if len(places) == known else 0
-            if quiet >= SAMPLE_JOBS:
+            if quiet >= (SAMPLE_JOBS if step.record.items.rows > 1 else _SAMPLE_OF_A_COUNT):
                 break
         found |= places
     return found
