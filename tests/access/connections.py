@@ -41,6 +41,8 @@ class Connection(ApplicationCommunicator):
         if not self.is_socket:
             kind = {"type": "http", "scheme": "http", "method": method, "http_version": "1.1"}
         request = {
+            "server": ("testserver", 80),
+            "root_path": "",
             "path": unquote(path),
             "query_string": query.encode(),
             "headers": [(name.encode(), str(text).encode()) for name, text in headers.items()],

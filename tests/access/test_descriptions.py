@@ -10,6 +10,7 @@ import pytest
 from portal.jobs import job_queries, submission
 from portal.refusals import Refusal
 from roost.submit.source import Answers, Source
+from tests.access.world import TEXT
 from tests.dispatch.simulation import Simulation, upload
 
 IN_ALL_EVENTS = 0xFFF
@@ -49,6 +50,30 @@ getenv = true
 +Home = userHome("root", "{file}")
 requirements = eval("userMap(\\"{file}\\", Owner)") =!= 1
 """.splitlines()
+WORKFLOW_LINES = """\
+JOB b {file}
+JOB b {up}
+JOB b file DIR {folder}
+JOB b {url}
+JOB b includes.sub
+INCLUDE {file}
+SPLICE b {up}
+SUBDAG EXTERNAL b {file}
+CONFIG {file}
+SCRIPT PRE a /usr/bin/touch {folder}/ran
+DOT {file}
+NODE_STATUS_FILE {file}
+ENV GET PORTALS_OWN
+VARS a arguments="$ENV(PORTALS_OWN)"
+""".splitlines()
+
+
+def descriptions(**places):
+    for line in LINES:
+        end = "" if line.startswith("queue") else "queue\n"
+        yield "job.sub", f"executable = run.sh\n{line.format(**places)}\n{end}"
+    for line in WORKFLOW_LINES:
+        yield "job.dag", f"JOB a a.sub\n{line.format(**places)}\n"
 
 
 def watched(folder):
@@ -80,16 +105,16 @@ def test_a_description_reaches_nothing_of_the_portals(
     (private / "hush7").touch()
     monkeypatch.setenv("PORTALS_OWN", "hush7")
     monkeypatch.chdir(private)
-    sim, folder = Simulation(alice), upload(alice)
+    sim = Simulation(alice)
     machine = sim.machine()
+    nodes = {"a.sub": TEXT, "includes.sub": f"include : {file}\n{TEXT}"}
+    folder = upload(alice, {name: text.encode() for name, text in nodes.items()})
     answers = Answers(directory=str(private) if claims_to_be_there else "")
     with socket.create_server(("127.0.0.1", 0)) as listener, watched(private) as events:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/file"
-        for line in LINES:
-            typed = line.format(file=file, folder=private, up="../private/file", url=url)
-            text = f"executable = run.sh\n{typed}\n" + "queue\n" * ("queue" not in line)
-            shown = all_that_its_user_gets(sim, machine, folder, Source(text, answers=answers))
-            assert "hush7" not in shown, line
-            assert not select.select([listener, events], [], [], 0)[0], line
+        for name, text in descriptions(file=file, folder=private, up="../private/file", url=url):
+            source = Source(text, name, answers=answers)
+            assert "hush7" not in all_that_its_user_gets(sim, machine, folder, source), text
+            assert not select.select([listener, events], [], [], 0)[0], text
         file.read_text()
         assert select.select([events], [], [], 0)[0]

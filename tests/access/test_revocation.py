@@ -15,10 +15,9 @@ from portal.db import in_thread
 from portal.dispatch import dispatcher
 from portal.live import consumers
 from portal.pool.models import Machine
-from portal.storage import blobs
+from portal.storage import zips
 from roost import protocol
 from tests.access.connections import Connection, bearer, cookie, with_dispatcher
-from tests.storage.clients import sha
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -76,13 +75,13 @@ def test_a_live_page_and_a_download_end_with_their_session(world, end, monkeypat
             time.sleep(0.01)  # a slow disk
             yield bytes(2**19)
 
-    monkeypatch.setattr(blobs, "chunks", endless)
+    monkeypatch.setattr(zips, "stream", endless)
     headers = cookie(world.sessions["owner"])
 
     async def scenario():
         async with (
             Connection("SOCKET", "/live/queue/", headers) as page,
-            Connection("GET", f"/api/v1/blobs/{sha(b'unused')}", headers) as download,
+            Connection("GET", f"/batches/{world.names['batch']}/results.zip", headers) as download,
         ):
             await download.request()
             assert "text" in await page.greet()

@@ -45,6 +45,14 @@ transfer_input_files = {MARKUP}.csv
 queue size, word from (
 {"".join(f"{size} {MARKUP}{chr(10)}" for size in range(6))})
 """
+FLOW = f"""\
+JOB {MARKUP} {{
+executable = run.sh
+environment = WRITTEN={SECRET}
+}}
+JOB last {MARKUP}.sub
+PARENT {MARKUP} CHILD last
+"""
 
 
 class World:
@@ -61,6 +69,7 @@ class World:
         self.tokens = {role: self.token(role) for role in USERS}
         self.tokens |= {"machine": "m" * 32, "revoked": "r" * 32}
         self.names = self._ways_in() | self._joins() | self._jobs()
+        self.names |= self._workflow()
         writing.write_due()
 
     def token(self, role, **options):
@@ -132,6 +141,13 @@ class World:
             "claimed_blob": sha(DATA),
             "unclaimed_blob": sha(b"unused"),
         }
+
+    def _workflow(self):
+        folder = upload(self.owner, {f"{MARKUP}.sub": TEXT.encode()})
+        batch = submission.submit(self.owner, folder, Source(FLOW, f"{MARKUP}.dag"))
+        remove(self.owner, batch, None)
+        again = {"folder": folder.pk, "source": {"text": FLOW, "name": f"{MARKUP}.dag"}}
+        return {"workflow": batch.pk, "correction": json.dumps(again)}
 
 
 def _session(user):
