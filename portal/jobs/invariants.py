@@ -62,7 +62,7 @@ def _attempts() -> Iterator[str]:
         yield f"Attempt {attempt} disagrees with itself on whether it has ended."
     results = Attempt.objects.filter(job=OuterRef("pk"), number=OuterRef("result"), reported=True)
     finished = Job.objects.filter(state__in=[State.COMPLETED, State.FAILED])
-    never_ran = Q(reason_code__in=[Reason.SKIPPED, Reason.BAD_DESCRIPTION])
+    never_ran = Q(reason_code__in=[Reason.SKIPPED, Reason.EXCUSED, Reason.BAD_DESCRIPTION])
     for done in finished.exclude(never_ran).exclude(Exists(results)):
         yield f"Job {done} is {done.state}, and has no result."
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from graphlib import TopologicalSorter
-from itertools import groupby
+from itertools import groupby, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
@@ -72,11 +72,9 @@ def _flattened(runs: Mapping[int, Run]) -> dict[int, list[int]]:
     for scope, inner in held.items():
         last = [run.number for run in inner if not run.spec.children and not run.spec.final]
         for final in (run.number for run in inner if run.spec.final):
-            key = -final if final in held else final
-            before[key], last = last or before[final], [final]
+            before[final], last = last or before[final], [final]
         if scope != ROOT:
-            before.setdefault(-scope, before[scope])
-            before[scope] = last
+            before[-scope], before[scope] = before[scope], last
     return before
 
 
@@ -109,7 +107,7 @@ def _bands(levels: list[list[Run]]) -> Iterator[list[list[Run]]]:
     for run in alike:
         parts = min(len(run), 1 + spare * len(run) // len(levels))
         cuts = [len(run) * part // parts for part in range(parts + 1)]
-        yield from (run[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False))
+        yield from (run[start:stop] for start, stop in pairwise(cuts))
 
 
 def _boxes(band: list[list[Run]], row: int, singly: bool) -> list[Box]:

@@ -1,6 +1,6 @@
 """Why a gated job waits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from portal.matchmaking.why import Why
 from roost.dag.nodes import ROOT, STAGES
@@ -19,7 +19,7 @@ class Gates:
 
     def __init__(self, batch: int) -> None:
         self._nodes = Nodes(batch)
-        self._undone: dict[Run, list[Run]] = {}
+        self._told: dict[tuple[int, ...], str] = {}
 
     def why(self, node: int) -> Why:
         run = self._nodes[node]
@@ -43,19 +43,14 @@ class Gates:
             )
         if run.spec.final:
             return f"all other nodes, since {shown(run.name)} is the FINAL node"
-        return _listed(self._undone_parents(run))
+        if (parents := tuple(run.spec.parents)) not in self._told:
+            self._told[parents] = _listed(self._undone_parents(run))
+        return self._told[parents]
 
-    def _undone_parents(self, run: Run) -> list[Run]:
-        if run not in self._undone:
-            parents = (
-                each for each in self._nodes.some(run.spec.parents) if each.phase != Phase.DONE
-            )
-            self._undone[run] = [
-                named
-                for each in parents
-                for named in ([each] if each.name else self._undone_parents(each))
-            ]
-        return self._undone[run]
+    def _undone_parents(self, run: Run) -> Iterator[Run]:
+        for parent in self._nodes.some(run.spec.parents):
+            if parent.phase != Phase.DONE:
+                yield from [parent] if parent.name else self._undone_parents(parent)
 
 
 def _listed(runs: Iterable[Run]) -> str:

@@ -13,6 +13,7 @@ from roost.submit.findings import DescriptionError
 from roost.submit.source import Source
 from roost.submit.views import ManifestView
 
+from . import macros
 from .folder import Folder, NodeView
 from .grafting import Graft
 from .ledger import Ledger
@@ -30,7 +31,8 @@ def read_again(nodes: Nodes, ledger: Ledger, folder: Folder, run: Run) -> bool:
     source, upload = _written(batch.pk, version, batch.created)
     files = NodeView(folders.view(upload), folder, run)
     nesting = len(folder.ancestry.enclosing(run.number))
-    plan = plan_late(source, files, Planned(run.spec, run.priority, nesting))
+    late = Planned(run.spec, run.priority, nesting, live=macros.of_jobs(nodes, run))
+    plan = plan_late(source, files, late)
     if not (reviewed := review(plan, files)).ok:
         raise DescriptionError(*reviewed.findings)
     Graft(nodes, ledger, upload, version).apply(run, plan, whole=False)

@@ -26,6 +26,7 @@ class Ledger:
         self.batch = batch
         self.changed: list[range] = []  # the jobs whose steps the dispatcher must read again
         self.stopped = False  # an attempt may have been ended
+        self._last_opened = range(0)
         self._move: Move | None = None
         self._due: dict[Cause, list[int]] = {}
         self._gates: dict[range, str | None] = {}  # its macros, or None to close it
@@ -45,10 +46,13 @@ class Ledger:
     def open(self, procs: range, macros: Mapping[str, object]) -> None:
         """Each opening gives other macros, so no process keeps the step's earlier definition."""
         texts = {name: str(value) for name, value in macros.items()}
+        self._last_opened = procs
         self._gates[procs] = json.dumps(texts | {"": timezone.now().isoformat()})
 
     def close(self, procs: range) -> None:
         self._gates[procs] = None
+        if procs == self._last_opened:
+            self._last_opened = range(0)
 
     def defer(self, procs: range, seconds: int) -> None:
         key = job_id(self.batch, procs.start)
@@ -124,8 +128,9 @@ class Ledger:
         return [key & PROC_MASK for (key,) in rows]
 
     def first_open(self, state: str) -> int | None:
-        """The first job in this state that no gate holds back. Call `write` first."""
-        rows = sql.run(
+        """A job in this state that no gate holds back. Call `write` first."""
+        likely = "SELECT id FROM jobs_job WHERE state = %s AND id >= %s AND id < %s LIMIT 1"
+        rows = sql.run(likely, [state, *self._keys(self._last_opened)]) or sql.run(
             "SELECT j.id FROM jobs_step s JOIN jobs_job j ON j.state = %s"
             ' AND j.id >= %s + s."first" AND j.id < %s + s."first" + s."count"'
             " WHERE s.batch_id = %s AND NOT s.gated LIMIT 1",

@@ -13,10 +13,15 @@ from .models import Phase
 from .store import Nodes, Run
 
 
+def of_jobs(nodes: Nodes, run: Run) -> dict[str, object]:
+    scope = nodes.scope_of(run)
+    return {"retry": run.retries, "dag_status": scope.dag_status, "failed_count": scope.failed}
+
+
 def of_stage(nodes: Nodes, ledger: Ledger, run: Run, stage: Stage) -> dict[str, object]:
-    scope, script = nodes.scope_of(run), run.spec.script(stage)
+    script = run.spec.script(stage)
     if script is None:
-        return {"retry": run.retries, "dag_status": scope.dag_status, "failed_count": scope.failed}
+        return of_jobs(nodes, run)
     values = _script_values(nodes, ledger, run)
     names = filter(None, (macro_of(word, stage) for word in script.words[1:]))
     return {name: shield(str(values[name.removeprefix("script_")]())) or "-" for name in names}

@@ -53,7 +53,7 @@ class Node(models.Model):
     spec = models.BinaryField()  # a roost.dag Node
     jobs = models.TextField()  # JSON: each stage's first proc, and the one after its last
     scope = models.IntegerField()  # the subdag that holds it
-    category = models.TextField(blank=True)
+    category = models.TextField(blank=True)  # a hash of its name
     priority = models.BigIntegerField()
     rank = models.TextField()  # see roost.dag.ancestry
 
@@ -73,8 +73,11 @@ class Node(models.Model):
         indexes = [
             models.Index(
                 fields=["batch", "scope", "phase", "category", "-priority", "id"],
-                name="nodes_in_turn",
-            )
+                name="nodes_in_category",
+            ),
+            models.Index(
+                fields=["batch", "scope", "phase", "-priority", "id"], name="nodes_in_turn"
+            ),
         ]
 
     def __str__(self) -> str:

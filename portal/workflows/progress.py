@@ -43,6 +43,11 @@ class Progress:
         self.nodes.write()
         self.ledger.write()
 
+    def open_jobs(self) -> int:
+        """How many jobs have not ended, once all that is due has been done."""
+        self.finish()
+        return sum(self.ledger.counters())
+
     def reshaped(self) -> None:
         self.folder = Folder(self.nodes.batch)
 

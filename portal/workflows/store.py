@@ -1,5 +1,6 @@
 """A workflow's nodes for one transaction: read when needed, and written once."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -58,6 +59,11 @@ class Run:
     @property
     def dag_status(self) -> int:
         return int(self.status or (Status.NODE_FAILED if self.failed else Status.OK))
+
+
+def _key(category: str) -> str:
+    """Its name, after those of its splices, may be too long to index."""
+    return category and hashlib.blake2b(category.encode(), digest_size=12).hexdigest()
 
 
 def jobs_of(stored: str) -> dict[Stage, range]:
@@ -124,7 +130,7 @@ class Nodes:
         condition = f"batch_id = %s AND scope = %s AND phase IN ({sql.marks(phases)}) AND name > ''"
         values: list[object] = [self.batch, scope.number, *map(str, phases)]
         if category is not None:
-            return f"{condition} AND category = %s", [*values, category]
+            return f"{condition} AND category = %s", [*values, _key(category)]
         return condition, values
 
     def _read(self, condition: str, values: Sequence[object]) -> list[Run]:
@@ -158,7 +164,7 @@ class Nodes:
                 (
                     *(job_id(self.batch, run.number), self.batch, run.name),
                     *(msgspec.msgpack.encode(run.spec), msgspec.json.encode(spans).decode()),
-                    *(run.spec.scope, run.spec.category, run.priority, run.rank),
+                    *(run.spec.scope, _key(run.spec.category), run.priority, run.rank),
                     *(str(phase), *counts, int(status)),
                 )
             )

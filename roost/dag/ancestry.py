@@ -54,20 +54,23 @@ class Ancestry:
         return found[::-1]
 
     def _reaches(self, ancestor: int, node: int) -> bool:
-        """Down a chain, each node finds that its parent has asked the same."""
+        """Each way that is found is remembered, so the next node soon meets a known one."""
         links, depth = self._links, self._links[ancestor].depth
         if links[node].depth == _LAST:
             return True
-        pending, seen = [node], {node}
+        pending, below = [node], {node: node}
         for number in pending:
             parents = links[number].parents
             if ancestor in parents or (ancestor, number) in self._known:
                 if len(self._known) > _MAX_REMEMBERED:
                     self._known.clear()
-                self._known.update(((ancestor, node), (ancestor, number)))
+                while number != node:
+                    self._known.add((ancestor, number))
+                    number = below[number]
+                self._known.add((ancestor, node))
                 return True
-            above = [each for each in parents - seen if links[each].depth > depth]
-            seen.update(above)
+            above = [each for each in parents if each not in below and links[each].depth > depth]
+            below |= dict.fromkeys(above, number)
             pending += above
         return False
 

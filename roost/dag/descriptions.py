@@ -1,6 +1,7 @@
 """Turns one node's description into its steps."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from roost.submit.findings import DescriptionError, Finding, Mistake
 from roost.submit.lines import Line
 from roost.submit.macros import Definition
 from roost.submit.planning import COMMAND_LINE, DescriptionReader
-from roost.submit.source import Answers, Source
+from roost.submit.source import FolderAnswers, Source
 from roost.submit.step import Step, StepRecord
 from roost.submit.submitter import Submitter
 from roost.submit.values import Items, NodeFrame
@@ -21,14 +22,24 @@ from .nodes import Node, Variable
 
 # The portal gives these their values each time that the node starts.
 LIVE_MACROS = ("retry", "dag_status", "failed_count")
+_LIVE = re.compile(rf"[(,]\s*({'|'.join(LIVE_MACROS)})\s*[),:]", re.I)
+_DECIDING = re.compile(r"^[ \t]*(if|elif|queue|include)\b[^\n$]*\$", re.I | re.M)
 
 
-def own_macros(node: Node, priority: int) -> list[Definition]:
+def turns_on_live_macros(node: Node, text: str) -> bool:
+    """Whether they may decide which lines of the description count, or how many jobs it makes."""
+    texts = (text, *(each.text for each in node.variables.values()))
+    return any(map(_LIVE.search, texts)) and bool(_DECIDING.search(text))
+
+
+def own_macros(
+    node: Node, priority: int, live: Mapping[str, object] | None = None
+) -> list[Definition]:
     """Having no line tells them from those that a user wrote."""
     name = shielding.shield(node.name)
     texts = {
         **dict.fromkeys(("JOB", "NODE_NAME", "DAG_NODE_NAME"), name),
-        **dict.fromkeys(LIVE_MACROS, "0"),
+        **{macro: str(live[macro] if live else 0) for macro in LIVE_MACROS},
         "DAGManJobId": "$(JobListId)",
         "MY.DAGManJobId": "$(JobListId)",
         "MY.DAGNodeName": literal(name),
@@ -71,7 +82,7 @@ def submitter_in(directory: str, of_workflow: Submitter) -> Submitter:
     if not directory:
         return of_workflow
     shared = of_workflow.answers
-    own = shared.folders.setdefault(directory, Answers())
+    own = shared.folders.setdefault(directory, FolderAnswers())
     root = shared.directory and paths.normalise(directory, paths.forward(shared.directory))
     answers = replace(shared, commands=own.commands, matches=own.matches, directory=root)
     return Submitter(answers, local=of_workflow.local)
@@ -107,7 +118,7 @@ class NodeReader(DescriptionReader):
                 self._appended.append(variable)
             else:
                 self._assign_variable(variable)
-        start = node.inline_at and node.inline_at.line
+        start = node.inline_at.line if node.inline_at else None
         self.read(source.text, source.name, start + 1 if start else 1)
         if not self._statements:
             self.file, self.line = source.name, start

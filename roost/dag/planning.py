@@ -16,7 +16,7 @@ from roost.submit.step import Step
 from roost.submit.submitter import Submitter
 
 from . import limits, reading
-from .descriptions import NodeReader, own_macros
+from .descriptions import NodeReader, own_macros, turns_on_live_macros
 from .nodes import ROOT, STAGES, Node, Place, Stage
 from .reading import Dag, at
 from .scripts import script_step, stand_in
@@ -33,6 +33,7 @@ class Planned:
     nesting: int = 0
     steps: dict[Stage, list[Step]] = field(default_factory=dict)
     stands_in: bool = False  # its one job never runs
+    live: dict[str, object] | None = None  # the live macros, if its turn has come
 
 
 class WorkflowPlan(Plan, frozen=True):
@@ -73,12 +74,13 @@ def plan_late(source: Source, files: FileView, late: Planned) -> WorkflowPlan:
     `source` is the whole workflow's. Raises DescriptionError.
     """
     source = with_own_answers(source, files, local=False)
-    for answers in (source.answers, *source.answers.folders.values()):
+    source.answers.matches.clear()
+    for answers in source.answers.folders.values():
         answers.matches.clear()
     root = replace(late.node, scope=ROOT, parents=[], children=[], reads=[], pre=None, post=None)
     root.late = root.inherits = root.final = False
-    planner = _Planner(source, Shelf(files, late=True), False, Planned(root, late.priority))
-    planner.nodes[ROOT].nesting = late.nesting
+    planned = Planned(root, late.priority, late.nesting, live=late.live)
+    planner = _Planner(source, Shelf(files, late=True), False, planned)
     planner.plan_jobs(ROOT)
     return planner.finish()
 
@@ -188,21 +190,21 @@ class _Planner:
             self._describe(planned, self.shelf.read[path], path)
 
     def _postpone(self, node: Node, finding: Finding) -> None:
-        node.late = True
-        message = (
-            f"{finding.message} Unless an earlier node writes it, {shown(node.name)} will fail."
-        )
+        node.late, name, place = True, shown(node.name), Place(finding.file, finding.line)
         if finding.code == "no-jobs":
-            message = f"{shown(node.name)} gets its jobs from the files that earlier nodes write."
-        level = "note" if finding.code == "no-jobs" else "warning"
-        self.shelf.add(Finding(level, "read-later", finding.line, message, finding.file))
+            message = f"{name} gets its jobs from the files that earlier nodes write."
+            self.shelf.tell("note", "read-later", place, message)
+        else:
+            message = f"{finding.message} Unless an earlier node writes it, {name} will fail."
+            self.shelf.tell("warning", "read-later", place, message)
 
     def _describe(self, planned: Planned, text: str, file: str) -> None:
         node, source = planned.node, replace(self._shared, text=text, name=file)
         self.shelf.count_work(len(text))
         reader = NodeReader(source, self.shelf.files, self._submitter, node, self._next)
         try:
-            reader.read_node([*own_macros(node, planned.priority), *self._parents(node, text)])
+            own = own_macros(node, planned.priority, planned.live)
+            reader.read_node([*own, *self._parents(node, text)])
             findings = reader.check()
         except DescriptionError as error:
             findings = error.findings
@@ -215,7 +217,7 @@ class _Planner:
         elif errors:
             raise DescriptionError(*self._of_node(findings, node))
         else:
-            node.late = node.inherits and reader.matches
+            node.late = (node.inherits and reader.matches) or turns_on_live_macros(node, text)
             for finding in findings:
                 self.shelf.add(finding)
             self._add(planned, "job", reader.steps)

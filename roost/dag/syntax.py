@@ -84,7 +84,7 @@ def statements(text: str, file: str) -> Iterator[Statement]:
 
 def _block(opening: Line, following: Iterator[Line], end: str) -> tuple[str, str]:
     """Its text, with each line where it was; and what follows its end on that line."""
-    parts, number = [], opening.number + 1
+    parts, number = list[str](), opening.number + 1
     for line in following:
         if line.text.split(None, 1)[0] == end:
             return "".join(parts), line.text[len(end) :]

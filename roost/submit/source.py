@@ -9,6 +9,13 @@ from .lines import decode
 __all__ = ["Answers", "Source", "WorkflowOptions", "decode"]
 
 
+class FolderAnswers(Struct, omit_defaults=True):
+    """Those of `Answers` that depend on where they are asked."""
+
+    commands: dict[str, str] = {}
+    matches: dict[str, list[str]] = {}
+
+
 class Answers(Struct, omit_defaults=True):
     """What only the submitter's machine knows, as the description asked for it."""
 
@@ -19,7 +26,7 @@ class Answers(Struct, omit_defaults=True):
     macros: dict[str, str] = {}  # $(OPSYS), $(YEAR) and the like, by lower-cased name
     directory: str = ""  # the absolute job folder
     file_system_domain: str = ""
-    folders: dict[str, "Answers"] = {}  # the commands and matches in each DIR of a workflow
+    folders: dict[str, FolderAnswers] = {}  # by each DIR of a workflow
 
 
 class WorkflowOptions(Struct, frozen=True, omit_defaults=True):
