@@ -21,7 +21,7 @@ if sys.platform == "win32":
         os.lseek(descriptor, _FAR_BYTE, os.SEEK_SET)
         try:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        except PermissionError:
+        except OSError:  # EACCES, but Wine sets no number
             return False
         return True
 

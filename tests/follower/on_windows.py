@@ -26,13 +26,16 @@ assert Path("torn.log").read_bytes() == b"whole\n...\n"
 
 client = roost.Client(notice=print)
 batch = client.submit("job.sub", {"hold": "true"}, follow=True)
-assert Path("logs/job.log").read_text().count("Job submitted") == 2
-assert client.following.catch_up(batch, timeout=120)
-assert places.is_running(places.home())
-assert starts_at_sign_in()
-client.release(batch)
-client.wait(batch, 120)
-assert client.following.catch_up(batch, timeout=120)
+try:
+    assert Path("logs/job.log").read_text().count("Job submitted") == 2
+    assert client.following.catch_up(batch, timeout=120)
+    assert places.is_running(places.home())
+    assert starts_at_sign_in()
+    client.release(batch)
+    client.wait(batch, 120)
+    assert client.following.catch_up(batch, timeout=120)
+finally:
+    client.following.stop()  # or a failure would leave the test waiting for the follower
 while places.is_running(places.home()):
     time.sleep(0.05)
 assert not starts_at_sign_in()
