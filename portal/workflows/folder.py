@@ -109,8 +109,8 @@ class Folder:
             [job_id(self.batch, procs.start), job_id(self.batch, procs.stop)],
         )
         return [
-            Result(job & PROC_MASK, attempt, "file", *rest, executable=bool(executable))
-            for job, attempt, *rest, executable in rows
+            Result(job & PROC_MASK, attempt, "file", name, place, sha256, size, bool(executable))
+            for job, attempt, name, place, sha256, size, executable in rows
         ]
 
     def _overwritten(self, places: set[str]) -> set[tuple[str, int]]:

@@ -14,7 +14,7 @@ from .models import Workflow
 from .store import Nodes, Run
 
 # The colour of each state is that of a job's. A box takes that of the first state that it has.
-TONES: dict[NodeState, str] = {
+TONES: dict[str, str] = {
     "failed": "failed",
     "held": "held",
     "running": "running",
@@ -69,7 +69,7 @@ def part(batch: Batch, drawn: Drawing, states: dict[int, NodeState]) -> Part:
 
 
 def _drawn(batch: int, box: Box, states: Mapping[int, NodeState], run: Run | None) -> Drawn:
-    counts = Counter(states.get(number, "waiting") for number in box.nodes)
+    counts = Counter[str](states.get(number, "waiting") for number in box.nodes)
     state, total = next(state for state in TONES if counts[state]), len(box.nodes)
     link = f"/batches/{batch}/nodes/?box={box.nodes[0]}#contents"
     if run:
@@ -86,7 +86,7 @@ def _drawn(batch: int, box: Box, states: Mapping[int, NodeState], run: Run | Non
     return Drawn(box.x, box.y, link, _cut(box.label), note, title, TONES[state], total > 1, bar)
 
 
-def _bar(counts: Counter[NodeState]) -> Iterator[tuple[str, float, float]]:
+def _bar(counts: Counter[str]) -> Iterator[tuple[str, float, float]]:
     """One failure among thousands still shows."""
     tones: Counter[str] = Counter()
     for state, count in counts.items():

@@ -125,8 +125,8 @@ class ConfigReader(Reader):
                 self.read(text, path)
         self._outranking = ""
 
-    def read(self, text: str, file: str) -> None:
-        super().read(text, _beside(self.file, file))
+    def read(self, text: str, file: str, first_line: int = 1) -> None:
+        super().read(text, _beside(self.file, file), first_line)
 
     def file_text(self, path: str) -> str | None:
         try:

@@ -10,7 +10,7 @@ from roost.submit.inputs import Input, walk
 from roost.submit.job import Job
 from roost.submit.review import Review
 from roost.submit.review.outputs import OutputCheck
-from roost.submit.review.remarks import Remarks
+from roost.submit.review.remarks import Level, Remarks
 from roost.submit.review.steps import Checks
 from roost.submit.review.uploads import Parcel, Uploads
 from roost.submit.step import Step
@@ -31,8 +31,8 @@ def review(plan: WorkflowPlan, files: FolderView) -> Review:
     if isinstance(files, DiskView):
         uploads.add_whole_folders()
     for number, planned in enumerate(plan.nodes):
-        uploads.node = number
         for stage, steps in planned.steps.items():
+            uploads.node, uploads.stage = number, stage
             if stage != "job" or not planned.stands_in:
                 checks.outputs = OutputCheck(files, checks.remarks)  # a later node may overwrite
                 steps[:] = [_with_facts(checks, step, stage) for step in steps]
@@ -90,8 +90,8 @@ class _Makers:
         for number in sorted(ranks, key=ranks.__getitem__):
             node = nodes[number].node
             if (
-                node.pre
-                or node.scope in self.after_anything
+                node.scope in self.after_anything
+                or nodes[node.scope].node.pre
                 or (node.final and node.scope in holding)
                 or any(each in open_ended or each in holding for each in node.parents)
             ):
@@ -119,6 +119,7 @@ class _NodeUploads(Uploads):
     def __init__(self, files: FolderView, plan: WorkflowPlan) -> None:
         super().__init__(files, Remarks(), plan.files_read)
         self._nodes, self.node = plan.nodes, ROOT
+        self.stage: Stage = "job"
         self._expected: set[Input] = set()
 
     @cached_property
@@ -152,15 +153,19 @@ class _NodeUploads(Uploads):
             self.remarks.add("error", "missing-parent", named.command, named.as_typed, message)
 
     def _may_come(self, named: Input) -> bool:
-        if not self._nodes[self.node].node.inherits:
+        node = self._nodes[self.node].node
+        if not node.inherits:
             return False
         makers = self._makers
         if makers.precede(makers.of(named.as_typed), self.node):
             return True
-        if self.node not in makers.after_anything:
+        if self.node not in makers.after_anything and not (node.pre and self.stage != "pre"):
             return False
-        message = f"{shown(named.typed)} is not there yet, so an earlier node must write it."
-        self.remarks.add("note", "expected-input", named.command, named.as_typed, message)
+        message = (
+            f"{shown(named.typed)} is not there yet, so an earlier node or script must write it."
+        )
+        level: Level = "warning" if named.command == "executable" else "note"
+        self.remarks.add(level, "expected-input", named.command, named.as_typed, message)
         return True
 
     def add_whole_folders(self) -> None:

@@ -53,7 +53,9 @@ def failing_at_b(pool):
     dag = 'JOB A cat.sub\nJOB B b.sub\nVARS A in="" list=""\nPARENT A CHILD B\n'
     b = "executable = cat.sh\narguments = B A.txt\ntransfer_input_files = A.txt\noutput = B.txt\n"
     files = CASES["diamond"] | {"w.dag": "\ufeff" + dag.replace("\n", "\r\n")}
-    return pool.folder(files | {"b.sub": f"{b}success_exit_code = 1\nqueue\n"}), f"{b}queue\n"
+    return pool.folder(
+        files | {"b.sub": f"{b}success_exit_code = 1\nmax_retries = 0\nqueue\n"}
+    ), f"{b}queue\n"
 
 
 @pytest.mark.postgres
