@@ -24,11 +24,14 @@ def follow(state: State, ticks: bool) -> None:
     for batch_id in list(batches if ticks else state.changed_batches & batches.keys()):
         batch, changed = batches[batch_id], batch_id in state.changed_batches
         if batch.queued.trial_jobs:
-            state.lock(batch_id)
-            _follow_trial(state, batch)
+            look = _follow_trial
         elif changed and batch.max_failures and not batch.queued.shuns - batch.barred:
-            state.lock(batch_id)
-            _count_failures(state, batch)
+            look = _count_failures
+        else:
+            continue
+        state.lock(batch_id)
+        if batch.revision >= 0:  # or else it has been deleted
+            look(state, batch)
 
 
 def _jobs(batch: OpenBatch, stop: int) -> QuerySet[models.Job]:

@@ -10,7 +10,7 @@ def follow(state: State) -> None:
     for batch in [each for key in state.changed_batches if (each := batches.get(key))]:
         if batch.is_workflow:
             state.lock(batch.id)
-            if ledger := running.follow(batch.id):
+            if batch.revision >= 0 and (ledger := running.follow(batch.id)):  # -1: deleted
                 state.backlog.read_steps(batch, ledger.changed)
                 if ledger.stopped:
                     state.stop_ended(batch)

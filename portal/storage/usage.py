@@ -16,11 +16,12 @@ from portal.storage.models import Counted, Holding
 ROWS_PER_CHUNK = 5000
 _MAX_NAMED = 500
 _THROUGH = "COALESCE((SELECT through FROM storage_counted), 0)"
-# One statement, and so one snapshot. The `||` keeps SQLite from walking all of a holder's rows.
+# One statement, and so one snapshot. The `||` keeps SQLite from walking all of a holder's rows;
+# the upper bound and the subquery keep PostgreSQL from scanning either table.
 _HELD = f"""
     SELECT holder, bytes FROM storage_total WHERE {{wanted}} UNION ALL
-    SELECT holder || '', SUM(size) FROM storage_holding JOIN storage_blob ON sha256 = blob_id
-    WHERE id > {_THROUGH} GROUP BY 1
+    SELECT holder || '', SUM(COALESCE((SELECT size FROM storage_blob WHERE sha256 = blob_id), 0))
+    FROM storage_holding WHERE id > {_THROUGH} AND id < {2**62} GROUP BY 1
 """
 
 
