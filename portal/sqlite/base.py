@@ -23,7 +23,7 @@ class _Cursor(base.SQLiteCursorWrapper):
         """Django's regular expression takes longer than many a statement."""
         if param_names is None and "%%" not in query:
             return query.replace("%s", "?")
-        return super().convert_query(query, param_names=param_names)  # type: ignore[call-arg]
+        return super().convert_query(query, param_names=param_names)
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
