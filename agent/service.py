@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import time
 from collections import deque
@@ -81,6 +82,7 @@ class Service:
         self._fault: BaseException | None = None
 
     async def run(self, unsent: list[Ended]) -> None:
+        gc.set_threshold(5000)  # above what a group of claims allocates, and frees by itself
         self._platform.on_stop_request(self._stop_requested)
         self._loop.set_exception_handler(self._on_loop_error)
         for report in unsent:

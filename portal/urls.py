@@ -5,12 +5,12 @@ from portal.metrics import metrics
 from portal.tls.views import certificate
 
 api: list[URLPattern | URLResolver] = [
+    path("", include("portal.jobs.api")),  # the most used: each route before it costs a match
     path("", include("portal.api_docs")),
     path("", include("portal.accounts.api")),
     path("", include("portal.ads.api")),
     path("", include("portal.answers.api")),
     path("", include("portal.installers.api")),
-    path("", include("portal.jobs.api")),
     path("", include("portal.failures.api")),
     path("", include("portal.workflows.api")),
     path("", include("portal.recipes.api")),

@@ -32,6 +32,9 @@ FAREWELL_SECONDS = 60
 # Pids rise, and cannot come round again in this time.
 YOUNG_SECONDS, FEW_PIDS = 0.1, 100
 OPEN_DOORS = 200
+# Orders and news travel in groups, since each write wakes the other side and displaces the writer.
+# With larger ones the agent and the launcher would take turns, and leave a core idle.
+GROUP = 4
 CLONE_NEWNS, MS_BIND, MS_REC, MS_SLAVE = 0x20000, 0x1000, 0x4000, 0x80000
 WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 # Held back, not ignored: a job would inherit an ignored signal.
@@ -238,8 +241,11 @@ class Launcher:
                 if not (data := os.read(self.orders, 2**16)):
                     return
                 self.unread += data
-                for verb, key, detail in unpack(self.unread):
+                for count, (verb, key, detail) in enumerate(unpack(self.unread), 1):
                     (self.start if verb == "start" else self.send_signal)(key, detail)
+                    if count % GROUP == 0:
+                        self.reap()
+                        self.flush()
             self.flush()
 
     def flush(self) -> None:

@@ -33,6 +33,7 @@ class Supervisor:
         self._launcher: subprocess.Popen[bytes] | None = None
         self._orders = self._news = -1
         self._unread, self._unsent = bytearray(), bytearray()
+        self._held = 0  # orders since the last write
         self._clearing: asyncio.Task[None] | None = None
 
     @property
@@ -82,12 +83,15 @@ class Supervisor:
                 process.communicate(timeout=10)
 
     def _send(self, *message: object) -> None:
-        """Orders leave together, since each write wakes the launcher and displaces this process."""
-        if not self._unsent:
-            self._loop.call_soon(self._flush)
         self._unsent += launcher.pack(message)
+        self._held += 1
+        if self._held == 1:
+            self._loop.call_soon(self._flush)
+        elif self._held == launcher.GROUP:
+            self._flush()
 
     def _flush(self) -> None:
+        self._held = 0
         if self._unsent and not self._write():
             self._loop.add_writer(self._orders, self._write_rest)
 
