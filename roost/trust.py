@@ -106,6 +106,8 @@ def _fetch_authority(url: str, pin: str, proxy: str | None) -> str:
     opener.add_handler(urllib.request.ProxyHandler({"https": proxy} if proxy else {}))
     opener.add_handler(urllib.request.HTTPSHandler(context=anyone))
     with opener.open(f"{url}{addresses.AUTHORITY_PATH}?pin={pin}", timeout=SECONDS) as answer:
+        if answer.status >= 500:  # a proxy, while the portal behind it is down
+            raise OSError(f"it answered {answer.status} {answer.reason}")
         return str(answer.read(_MAX_CERTIFICATE_BYTES), "ascii", "replace")
 
 

@@ -160,6 +160,14 @@ def test_jobs_outlive_a_killed_dispatcher_and_a_killed_web_process(stack):
     runs_a_job(stack)
 
 
+def test_with_no_web_process_a_new_client_is_told_to_wait_and_not_to_distrust(stack):
+    for name in stack.layout.named("web"):
+        stack.members[name].kill()
+    refused = stack.roost("status", env={"XDG_CACHE_HOME": str(stack.folder())}, status=2)
+    assert "502 Bad Gateway" in refused.stderr
+    assert "certificate" not in refused.stderr
+
+
 def test_jobs_need_neither_redis_nor_celery_and_the_rest_recovers(stack):
     listener = listen(stack, "changes")
 
