@@ -32,6 +32,10 @@ from .store import Nodes, Run
 _RETIRED = Cause(
     Reason.SKIPPED, "Other jobs have taken its place, now that its file has been read."
 )
+_STEPS = (
+    'SELECT id, "count" FROM jobs_step WHERE batch_id = %s AND "first" >= %s AND "first" < %s'
+    ' ORDER BY "first"'
+)
 _HELD = Cause(Reason.SUBMITTED_HELD, "Submitted on hold. Release it to let it run.")
 
 
@@ -110,8 +114,7 @@ class Graft:
 
     def _place(self, run: Run, planned: Planned, stage: Stage) -> None:
         steps, old = planned.steps.get(stage, []), run.jobs.get(stage, range(0))
-        rows = Step.objects.filter(batch=self._batch, first__gte=old.start, first__lt=old.stop)
-        stored = list(rows.order_by("first").values_list("pk", "count")) if old else []
+        stored = sql.run(_STEPS, [self._batch, old.start, old.stop]) if old and steps else []
         if steps and [count for _, count in stored] == [step.count for step in steps]:
             keys = (key for key, _ in stored)
             self._rewritten.update(zip(keys, _stored(steps, old.start), strict=True))

@@ -18,6 +18,7 @@ from roost.submit.submitter import Submitter
 from . import limits, reading
 from .descriptions import NodeReader, own_macros, turns_on_live_macros
 from .nodes import ROOT, STAGES, Node, Place, Stage
+from .patterns import Pattern, macros_of
 from .reading import Dag, at
 from .scripts import script_step, stand_in
 from .shelf import Missing, Shelf
@@ -101,6 +102,7 @@ class _Planner:
         # Each step is stored with these. It shares what is filled in later.
         self._shared = replace(source, answers=replace(source.answers, folders={}))
         self._files_read: dict[str, None] = {}
+        self._patterns: dict[object, Pattern] = {}
         self._failed = False
 
     @property
@@ -199,28 +201,45 @@ class _Planner:
             self.shelf.tell("warning", "read-later", place, message)
 
     def _describe(self, planned: Planned, text: str, file: str) -> None:
-        node, source = planned.node, replace(self._shared, text=text, name=file)
+        node = planned.node
         self.shelf.count_work(len(text))
+        own = [*own_macros(node, planned.priority, planned.live), *self._parents(node, text)]
+        names = [(key, each.append) for key, each in node.variables.items()]
+        key = (file, node.inline_at, node.directory, *(each.name for each in own), *names)
+        pattern, macros = self._patterns.get(key) or Pattern(text), macros_of(node, own)
+        if macros and pattern.is_known:
+            records = pattern.fill(macros, self._next)
+            node.reads += pattern.reads
+            self._add(planned, "job", [Step(record, self._submitter) for record in records])
+            return
+        reads = self._read_in_full(planned, replace(self._shared, text=text, name=file), own)
+        node.reads += reads
+        self._files_read |= dict.fromkeys(reads)
+        if macros and not node.late:
+            self._patterns[key], pattern.reads = pattern, reads
+            pattern.learn([step.record for step in planned.steps["job"]], macros)
+
+    def _read_in_full(self, planned: Planned, source: Source, own: list[Definition]) -> list[str]:
+        """Returns the other files that it has read."""
+        node = planned.node
         reader = NodeReader(source, self.shelf.files, self._submitter, node, self._next)
         try:
-            own = own_macros(node, planned.priority, planned.live)
-            reader.read_node([*own, *self._parents(node, text)])
+            reader.read_node(own)
             findings = reader.check()
         except DescriptionError as error:
             findings = error.findings
-        reads = [reader.folder.outer(path) for path in reader.sources.files_read]
-        node.reads += reads
-        self._files_read |= dict.fromkeys(reads)
         errors = [each for each in findings if each.level == "error"]
         if errors and node.inherits and errors[0].code in _MAY_YET_COME:
             self._postpone(node, errors[0])
         elif errors:
             raise DescriptionError(*self._of_node(findings, node))
         else:
-            node.late = (node.inherits and reader.matches) or turns_on_live_macros(node, text)
+            is_open = node.inherits and reader.matches
+            node.late = is_open or turns_on_live_macros(node, source.text)
             for finding in findings:
                 self.shelf.add(finding)
             self._add(planned, "job", reader.steps)
+        return [reader.folder.outer(path) for path in reader.sources.files_read]
 
     def _of_node(self, findings: list[Finding], node: Node) -> Iterator[Finding]:
         """Many nodes share a description. The first of them tells of each of its mistakes."""

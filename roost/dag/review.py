@@ -4,113 +4,73 @@ from functools import cached_property
 from itertools import islice
 
 from roost.submit import paths
-from roost.submit.destinations import OUTPUT_COMMANDS, Destinations, log_destination
 from roost.submit.findings import DescriptionError, shown
 from roost.submit.inputs import Input, walk
-from roost.submit.job import Job
 from roost.submit.review import Review
 from roost.submit.review.outputs import OutputCheck
 from roost.submit.review.remarks import Level, Remarks
 from roost.submit.review.steps import Checks
 from roost.submit.review.uploads import Parcel, Uploads
-from roost.submit.step import Step
+from roost.submit.staging import uses_placeholders
+from roost.submit.step import Step, StepFacts
 from roost.submit.views import DiskView, FolderView
 
 from . import limits, scripts
-from .ancestry import Ancestry, Link, rank_of
+from .makers import Makers
 from .nodes import ROOT, Stage
 from .planning import Planned, WorkflowPlan
-
-_JOBS_READ = 2000  # of a step, for the names of its outputs
 
 
 def review(plan: WorkflowPlan, files: FolderView) -> Review:
     """It also gives each of the plan's nodes its steps with their facts."""
     uploads = _NodeUploads(files, plan)
-    checks = Checks(plan, uploads)
+    checks = _NodeChecks(plan, uploads)
     if isinstance(files, DiskView):
         uploads.add_whole_folders()
     for number, planned in enumerate(plan.nodes):
         for stage, steps in planned.steps.items():
             uploads.node, uploads.stage = number, stage
             if stage != "job" or not planned.stands_in:
-                checks.outputs = OutputCheck(files, checks.remarks)  # a later node may overwrite
-                steps[:] = [_with_facts(checks, step, stage) for step in steps]
+                steps[:] = [checks.of_node(step, stage) for step in steps]
     steps = [step for planned in plan.nodes for some in planned.steps.values() for step in some]
     return checks.summary(sorted(steps, key=lambda step: step.first))
 
 
-def _with_facts(checks: Checks, step: Step, stage: Stage) -> Step:
-    if stage == "job":
-        return step.with_facts(checks.facts_of(step))
-    # The check of arguments would take it that the files which they name are left behind.
-    bare = step.with_macros({scripts.FOLDER: "", scripts.ARGUMENTS: ""})
-    return step.with_facts(checks.facts_of(bare))
+class _NodeChecks(Checks):
+    """Lone jobs that name the same files are checked once."""
+
+    def __init__(self, plan: WorkflowPlan, uploads: "_NodeUploads") -> None:
+        super().__init__(plan, uploads)
+        self._of_nodes = uploads
+        self._known: dict[object, StepFacts] = {}
+
+    def of_node(self, step: Step, stage: Stage) -> Step:
+        # A script finds the whole folder, and so every file that its arguments name.
+        bare = {scripts.FOLDER: "", scripts.ARGUMENTS: ""}
+        checked = step if stage == "job" else step.with_macros(bare)
+        key, misses = _files_named(checked), self._of_nodes.misses
+        if key in self._known:
+            return step.with_facts(self._known[key])
+        self.outputs = OutputCheck(self.uploads.files, self.remarks)  # a later node may overwrite
+        facts = self.facts_of(checked)
+        if key and misses == self._of_nodes.misses:  # what is missing depends on the ancestors
+            self._known[key] = facts
+        return step.with_facts(facts)
 
 
-class _Makers:
-    """Which nodes are known to write which files, and after which anything may be there."""
-
-    def __init__(self, nodes: list[Planned]) -> None:
-        self._ancestry = Ancestry({at: Link.of(each.node) for at, each in enumerate(nodes)})
-        self._at: dict[str, dict[int, None]] = {}
-        self._below: dict[str, dict[int, None]] = {}
-        self.after_anything: set[int] = set()
-        self._spread(nodes, {at for at, each in enumerate(nodes) if not self._declare(at, each)})
-
-    def _declare(self, number: int, planned: Planned) -> bool:
-        """Whether that was all that it can write."""
-        node = planned.node
-        is_all = not (node.pre or node.post or node.late or node.done)
-        for step in () if node.skipped or node.late else planned.steps.get("job", ()):
-            try:
-                jobs = list(islice(step.distinct(1, OUTPUT_COMMANDS), _JOBS_READ))
-            except DescriptionError:  # its own check reports that
-                return False
-            is_all &= len(jobs) < _JOBS_READ
-            for job in jobs:
-                is_all &= self._declare_job(number, job)
-        return is_all
-
-    def _declare_job(self, number: int, job: Job) -> bool:
-        logs = (log_destination(job, "stdout"), log_destination(job, "stderr"))
-        places = [*filter(None, logs), *Destinations(job).named_places()]
-        for place in places:
-            self._at.setdefault(place, {})[number] = None
-            while paths.last_name(place) and (place := paths.parent(place)):
-                self._below.setdefault(place, {})[number] = None
-        listed = job.transfer_output_files
-        is_plain = not any(each.endswith(("/", "\\")) or "$" in each for each in listed or ())
-        return listed is not None and is_plain
-
-    def _spread(self, nodes: list[Planned], open_ended: set[int]) -> None:
-        ranks, holding = {ROOT: ""}, set[int]()
-        for number, planned in islice(enumerate(nodes), 1, None):
-            ranks[number] = rank_of(planned.node, ranks[planned.node.scope])
-        for number in sorted(ranks, key=ranks.__getitem__):
-            node = nodes[number].node
-            if (
-                node.scope in self.after_anything
-                or nodes[node.scope].node.pre
-                or (node.final and node.scope in holding)
-                or any(each in open_ended or each in holding for each in node.parents)
-            ):
-                self.after_anything.add(number)
-                open_ended.add(number)
-            inner = number if number in open_ended else ROOT
-            while inner != ROOT:
-                holding.add(inner := nodes[inner].node.scope)
-
-    def of(self, path: str) -> list[int]:
-        """Those that write it, something in it, or a folder that holds it."""
-        found = [*self._below.get(path, ())]
-        while paths.last_name(path):
-            found += self._at.get(path, ())
-            path = paths.parent(path)
-        return found
-
-    def precede(self, makers: list[int], number: int) -> bool:
-        return any(each != number and self._ancestry.precedes(each, number) for each in makers)
+def _files_named(step: Step) -> object | None:
+    """None if the step needs a check of its own."""
+    try:
+        job = step.job(1, step.first)
+    except DescriptionError:
+        return None
+    if step.count > 1 or uses_placeholders(job):
+        return None
+    inputs = (job.executable, job.input, job.initialdir, job.transfer_input_files, str(job.image))
+    outputs = (job.transfer_output_files, job.transfer_checkpoint_files)
+    ways = (job.transfer_executable, job.transfer_input, job.preserve_relative_paths)
+    others = (job.should_transfer_files, job.ad.get("Requirements"))
+    return *inputs, *outputs, *job.transfer_output_remaps.items(), *ways, *others
 
 
 class _NodeUploads(Uploads):
@@ -120,11 +80,12 @@ class _NodeUploads(Uploads):
         super().__init__(files, Remarks(), plan.files_read)
         self._nodes, self.node = plan.nodes, ROOT
         self.stage: Stage = "job"
+        self.misses = 0
         self._expected: set[Input] = set()
 
     @cached_property
-    def _makers(self) -> _Makers:
-        return _Makers(self._nodes)
+    def _makers(self) -> Makers:
+        return Makers(self._nodes)
 
     def parcel(self, named: Input) -> Parcel | None:
         if named in self._expected:  # of another node, which proves nothing for this one
@@ -153,7 +114,7 @@ class _NodeUploads(Uploads):
             self.remarks.add("error", "missing-parent", named.command, named.as_typed, message)
 
     def _may_come(self, named: Input) -> bool:
-        node = self._nodes[self.node].node
+        node, self.misses = self._nodes[self.node].node, self.misses + 1
         if not node.inherits:
             return False
         makers = self._makers

@@ -127,3 +127,23 @@ def test_a_correction_with_a_mistake_changes_nothing(flow):
     with pytest.raises(Refusal, match=r'w\.dag:8: There is no node "Q"'):
         flow.act(resume, *flow.prepared(DIAMOND + "RETRY Q 1"))
     assert (batch.versions.count(), flow.running) == (0, [])
+
+
+def test_a_condition_on_the_retry_is_decided_at_each_try(flow):
+    text = "executable = run.sh\nif $(RETRY) > 0\narguments = again\nendif\nqueue"
+    flow.start("JOB A r.sub\nRETRY A 1", {"r.sub": text})
+    assert flow.claim("A").arguments == []
+    flow.end("A", 1)
+    assert flow.claim("A").arguments == ["again"]
+
+
+def test_a_held_node_goes_on_behind_the_parent_that_a_correction_gives_it(flow):
+    text = "JOB A a.sub\nJOB B r.sub\nPARENT A CHILD B\n"
+    files = {"r.sub": reading("x").replace("queue", "request_memory = 200\nqueue")}
+    flow.start(text, files)
+    flow.end("A")
+    flow.act(actions.edit, [1], {"request_memory": "300"})
+    files = {"r.sub": files["r.sub"].replace("200", "400")}
+    flow.act(resume, *flow.prepared(text + "JOB X a.sub\nPARENT X CHILD B", files))
+    flow.end("X", x="at last")
+    assert (flow.inputs("B")["x"], flow.claim("B").memory_mb) == ("at last", 400)

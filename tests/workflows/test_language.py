@@ -143,3 +143,13 @@ def test_each_node_has_a_cluster_of_its_own_and_takes_the_overrides(check):
         ("run.sh", "d", output)
         for output in ("7000000.0.1", "7000000.1.1", "7000002.0.1", "7000002.1.1")
     ]
+
+
+def test_the_last_of_many_nodes_is_read_as_the_first_is(check):
+    files = {"a.sub": "executable = run.sh\narguments = $(JOB) $(x) $(Process)\nqueue 2"}
+    lines = [f'JOB n({n}) a.sub\nVARS n({n}) x="{n}" +N="{n}"' for n in range(15)]
+    planned, _ = check("\n".join(lines), files)
+    found = [(job.proc, job.arguments, job.ad["N"]) for job in planned.jobs(1)]
+    assert found == [(n, (f"n({n // 2})", str(n // 2), str(n % 2)), str(n // 2)) for n in range(30)]
+    _, reviewed = check("\n".join([*lines, 'JOB z a.sub\nVARS z x="" +N="1 +"']))
+    assert errors(reviewed)[0].startswith("w.dag:32: +N")

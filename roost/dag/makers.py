@@ -1,0 +1,79 @@
+"""What can be known before submit of the files that nodes will write."""
+
+from itertools import islice
+
+from roost.submit import paths
+from roost.submit.destinations import OUTPUT_COMMANDS, Destinations, log_destination
+from roost.submit.findings import DescriptionError
+from roost.submit.job import Job
+
+from .ancestry import Ancestry, Link, rank_of
+from .nodes import ROOT
+from .planning import Planned
+
+_JOBS_READ = 2000  # of a step, for the names of its outputs
+
+
+class Makers:
+    """Which nodes are known to write which files, and after which anything may be there."""
+
+    def __init__(self, nodes: list[Planned]) -> None:
+        self._ancestry = Ancestry({at: Link.of(each.node) for at, each in enumerate(nodes)})
+        self._at: dict[str, dict[int, None]] = {}
+        self._below: dict[str, dict[int, None]] = {}
+        self.after_anything: set[int] = set()
+        self._spread(nodes, {at for at, each in enumerate(nodes) if not self._declare(at, each)})
+
+    def _declare(self, number: int, planned: Planned) -> bool:
+        """Whether that was all that it can write."""
+        node = planned.node
+        is_all = not (node.pre or node.post or node.late or node.done)
+        for step in () if node.skipped or node.late else planned.steps.get("job", ()):
+            try:
+                jobs = list(islice(step.distinct(1, OUTPUT_COMMANDS), _JOBS_READ))
+            except DescriptionError:  # its own check reports that
+                return False
+            is_all &= len(jobs) < _JOBS_READ
+            for job in jobs:
+                is_all &= self._declare_job(number, job)
+        return is_all
+
+    def _declare_job(self, number: int, job: Job) -> bool:
+        logs = (log_destination(job, "stdout"), log_destination(job, "stderr"))
+        places = [*filter(None, logs), *Destinations(job).named_places()]
+        for place in places:
+            self._at.setdefault(place, {})[number] = None
+            while paths.last_name(place) and (place := paths.parent(place)):
+                self._below.setdefault(place, {})[number] = None
+        listed = job.transfer_output_files
+        is_plain = not any(each.endswith(("/", "\\")) or "$" in each for each in listed or ())
+        return listed is not None and is_plain
+
+    def _spread(self, nodes: list[Planned], open_ended: set[int]) -> None:
+        ranks, holding = {ROOT: ""}, set[int]()
+        for number, planned in islice(enumerate(nodes), 1, None):
+            ranks[number] = rank_of(planned.node, ranks[planned.node.scope])
+        for number in sorted(ranks, key=ranks.__getitem__):
+            node = nodes[number].node
+            if (
+                node.scope in self.after_anything
+                or nodes[node.scope].node.pre
+                or (node.final and node.scope in holding)
+                or any(each in open_ended or each in holding for each in node.parents)
+            ):
+                self.after_anything.add(number)
+                open_ended.add(number)
+            inner = number if number in open_ended else ROOT
+            while inner != ROOT:
+                holding.add(inner := nodes[inner].node.scope)
+
+    def of(self, path: str) -> list[int]:
+        """Those that write it, something in it, or a folder that holds it."""
+        found = [*self._below.get(path, ())]
+        while paths.last_name(path):
+            found += self._at.get(path, ())
+            path = paths.parent(path)
+        return found
+
+    def precede(self, makers: list[int], number: int) -> bool:
+        return any(each != number and self._ancestry.precedes(each, number) for each in makers)
