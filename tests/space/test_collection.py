@@ -49,6 +49,7 @@ from tests.space.keeping import (
     used,
 )
 from tests.storage.clients import sha, wait_until
+from tests.workflows.running import Workflows
 
 
 def test_by_default_a_batch_and_its_files_stay_for_ever(sim, alice):
@@ -109,9 +110,11 @@ def test_only_a_finished_and_mirrored_batch_is_deleted(sim, alice, settings):
         actions.rerun(alice, done)
 
 
-@pytest.mark.parametrize("restart", [False, True])
-def test_a_batch_may_be_deleted_while_its_job_is_still_being_stopped(sim, alice, restart):
-    machine, batch = sim.machine(), sim.submit("queue 3")
+@pytest.mark.parametrize(
+    ("line", "restart"), [("", True), ("max_failures = 2", False), ("trial_jobs = 1", False)]
+)
+def test_a_batch_may_be_deleted_while_its_job_is_still_being_stopped(sim, alice, line, restart):
+    machine, batch = sim.machine(), sim.submit(f"{line}\nqueue 3")
     (claim,) = machine.claims
     actions.remove(alice, batch)  # the dispatcher has not heard of this
     sim.do(deleting.delete, alice, batch.pk)
@@ -128,6 +131,21 @@ def test_a_batch_may_be_deleted_while_its_job_is_still_being_stopped(sim, alice,
     assert not Blob.objects.exists()
     assert not Output.objects.exists()
     assert counts(run(sim, machine)) == {"completed": 1}
+
+
+def test_a_workflow_keeps_what_its_nodes_wrote_until_it_is_deleted(alice):
+    flow = Workflows(alice)
+    later = {"b.sub": "executable = run.sh\ntransfer_input_files = made\nqueue\n"}
+    batch = flow.start("JOB A a.sub\nJOB B b.sub\nPARENT A CHILD B\n", later)
+    flow.end("A", made="by A")
+    settle()
+    assert flow.inputs("B")["made"] == "by A"
+    actions.remove(alice, batch)
+    flow.do(deleting.delete, alice, batch.pk)
+    flow.obey()
+    settle()
+    assert not Blob.objects.exists()
+    assert not batch.nodes.exists()
 
 
 def test_unused_uploads_go_after_a_week_whatever_the_wall_clock_does(alice):
