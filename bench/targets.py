@@ -84,8 +84,8 @@ def main() -> int:
     options = parse_arguments()
     plan = Plan(options.rounds, options.slow_rounds, options.scale, not options.alone)
     print(f"{hardware()}; load {os.getloadavg()[0]:.2f}.")
-    print(f"Medians of {plan.rounds} rounds. HTCondor, Slurm, the 5 GB file and the 500 commands")
-    print(f"are slow, and take part in {plan.slow_rounds}.")
+    print(f"Medians of {plan.rounds} rounds. To save time, {plan.slow_rounds} of them include")
+    print("HTCondor, Slurm, the 5 GB file, the 500 commands, and the rows memory and shared-input.")
     if plan.scale != 1:
         print(f"Sizes are {plan.scale:g} of those named below, so the verdicts prove nothing.")
     rows: dict[str, object] = {}

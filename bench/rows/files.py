@@ -25,7 +25,7 @@ SCRIBBLE = "#!/bin/sh\ncmp -s -n 4096 input head && echo harm 1<>input\n"
 def shared_input(plan: Plan, sheet: Sheet) -> None:
     """200 no-op jobs that share a 100 MB input, from the submit to the last end"""
     jobs, content = plan.size(200), os.urandom(INPUT_BYTES)
-    for slow in plan.turns():
+    for _ in range(plan.slow_rounds):
         with fresh_pool() as pool:
             (pool.scratch / "input").write_bytes(content)
             before, start = _loopback_bytes(), time.perf_counter()
@@ -36,7 +36,7 @@ def shared_input(plan: Plan, sheet: Sheet) -> None:
             sheet.add("Roost, moved with the upload", "MB", moved / 1e6)
             sheet.add("Roost, sent to its machine", "times", round(moved / INPUT_BYTES) - 1)
             sheet.add("Roost, harmed by jobs that write to it", "jobs", _harmed(pool, content))
-        if slow and plan.peers:
+        if plan.peers:
             found = peers.run("condor-tuned", "shared-input", jobs=jobs, slots=SLOTS)
             sheet.add("HTCondor", "s", found["wall_s"])
             sheet.add("HTCondor, moved", "MB", found["loopback_bytes"] / 1e6)

@@ -107,7 +107,7 @@ def list_and_remove(plan: Plan, sheet: Sheet) -> None:
 
 def memory(plan: Plan, sheet: Sheet) -> None:
     """The portal's peak resident memory with 1,000,000 jobs waiting, once it has shown them"""
-    for _ in plan.turns():
+    for _ in range(plan.slow_rounds):
         with fresh_pool() as pool, pool.signed_in() as browser:
             batch = _submit(pool, plan.size(1_000_000))
             _queue_page(pool, browser)

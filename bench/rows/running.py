@@ -12,7 +12,7 @@ PLAIN, CONTAINED = "Roost, no account switch or cgroup", "Roost, an account and 
 # Enough for each to reach its steady rate.
 SLOW_PEERS = {"HTCondor": ("condor-tuned", 250), "Slurm": ("slurm-tuned", 160)}
 CLOCK = "executable = /bin/date\ntransfer_executable = false\narguments = +%s.%N\nqueue"
-GAP_SECONDS = 1.5
+GAP_SECONDS = 1.0
 
 
 def throughput(plan: Plan, sheet: Sheet) -> None:
