@@ -4,6 +4,7 @@ from typing import Any
 
 from django.contrib.auth import update_session_auth_hash
 from django.db.models import QuerySet
+from django.http import Http404
 from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins
@@ -143,6 +144,13 @@ class Tokens(mixins.ListModelMixin, mixins.DestroyModelMixin, GenericViewSet[Api
 
     def get_queryset(self) -> QuerySet[ApiToken]:
         return caller(self.request).tokens.all()
+
+    def get_object(self) -> ApiToken:
+        try:
+            return super().get_object()
+        except Http404:
+            message = 'You have no such token. "roost token" lists yours.'
+            raise Refusal(message, code="not_found", status=404) from None
 
     @extend_schema(responses={201: serializers.CreatedTokenSerializer})
     def create(self, request: Request) -> Response:
