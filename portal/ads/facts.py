@@ -104,7 +104,9 @@ def of_attempts(rows: Sequence[Job]) -> dict[int, AdText]:
         own = [row for row in tried.values() if row.batch_id == batch and row.pk in found]
         careers = ads.careers(batch, own)
         for row in own:
-            found[row.pk] |= careers.get(row.proc, {})
+            # HTCondor has no NumHolds before the first hold.
+            career = careers.get(row.proc, {}).items()
+            found[row.pk] |= {name: text for name, text in career if text != "0"}
     return found
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from portal.accounts.models import User
 from portal.jobs import definitions
 from portal.jobs.ads import overlaid
-from portal.jobs.models import Step
+from portal.jobs.models import State, Step
 from portal.leavers.models import is_inherited
 from portal.matchmaking.sizes import DEFAULT_REQUESTS
 from roost.ad_records import JobAds
@@ -80,7 +80,8 @@ class _Reader:
         query, edits = self._query, stretch.row.edits if stretch.row else None
         ad = self._defined(proc, edits) if edits or self._reads_own else self._base
         state = facts.of_state(stretch, proc, self._is_owner, query.host)
-        ad = Ad.from_text({**career, **state, "ProcId": str(proc)}, ad)
+        held = {"NumHolds": "1"} if stretch.state == State.HELD else {}
+        ad = Ad.from_text({**held, **career, **state, "ProcId": str(proc)}, ad)
         if stretch.state in ENDED:
             stays = self._step.batch.lingers and _STAYS.holds(ad)
             if stays == query.in_history:
@@ -108,8 +109,9 @@ class _Reader:
             defined.pop("Args", None)
         texts = overlaid(defined, changes, self._of_batch)
         if "AcctGroup" in texts:
+            group = Ad.from_text(texts).evaluate("AcctGroup")
             texts.setdefault("AcctGroupUser", texts["Owner"])
-            texts.setdefault("AccountingGroup", 'strcat(AcctGroup,".",AcctGroupUser)')
+            texts.setdefault("AccountingGroup", literal(f"{group}.{batch.owner.username}"))
         secrets = [name for name in texts if name.lower() in _SECRET]
         for name in secrets if secrets and not self._is_submitter else ():
             del texts[name]

@@ -84,6 +84,8 @@ def _run(verb: _Verb, arguments: Arguments) -> int:
     if arguments.has("all") == is_narrowed:
         both = "Error: -all cannot be used with jobs, users or constraints"
         raise Misuse(both if is_narrowed else "You did not specify any jobs")
+    if choice.jobs and choice.constraints:
+        complain("Warning, -constraint is ignored for fully qualified job ids")
     with choosing.connect() as client:
         told, problems = _on_jobs(client, verb, choice.jobs, arguments)
         succeeded, group = len(told), replace(choice, jobs=[])

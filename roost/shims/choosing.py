@@ -13,7 +13,7 @@ from roost.classad import Ad
 from roost.client import Client
 from roost.client.calls.ads import Place
 
-from .console import complain
+from .console import Failure, complain
 from .flags import Arguments
 from .listing import expression
 
@@ -57,6 +57,8 @@ class Choice:
         for text in choice.constraints:
             expression(text, "the constraint ")
         for word in arguments.words if words is None else words:
+            if not word.strip(", "):  # as from an unset variable: it must not mean every job
+                raise Failure(f'Error: "{word}" is no batch, job or user.')
             if not (found := _ID.fullmatch(word)):
                 choice.owners.append(word)
             elif found[2]:

@@ -28,6 +28,8 @@ def _qedit(arguments: Arguments) -> None:
     edits = _edits(words[len(named) :])
     ids = " ".join(arguments.all("jobids")).replace(",", " ").split()
     choice = Choice.read(arguments, [*named, *ids] or arguments.all("owner"))
+    if not (choice.names_any or choice.constraints):
+        raise Misuse("You did not specify any jobs")
     if named or ids:
         choice.constraints += [f"Owner == {literal(name)}" for name in arguments.all("owner")]
     with choosing.connect() as client:

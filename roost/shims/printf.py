@@ -6,8 +6,9 @@ import re
 from roost.classad import Ad, Expr, Value, tree
 
 from . import spelling
+from .console import date, duration
 
-_CONVERSION = re.compile(r"%%|%([-+ #0]*)(\d{0,4})(\.\d{0,4})?[hlLqjzt]*([diuxXocfFeEgGsvVrR])")
+_CONVERSION = re.compile(r"%%|%([-+ #0]*)(\d{0,4})(\.\d{0,4})?[hlLqjzt]*([diuxXocfFeEgGsvVrRTY])")
 _ESCAPE = re.compile(r"\\([abfnrtv\\\"'?])")
 _ESCAPED = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 
@@ -30,6 +31,8 @@ class Format:
         self._flags, self._width, self._precision, self._kind = (
             found.groups("") if found else ("",) * 4
         )
+        if self._kind in ("T", "Y"):  # HTCondor prints nothing after a time
+            self._after = ""
 
     def __call__(self, ad: Ad) -> str:
         """A value that does not suit the conversion leaves only the field's width in spaces."""
@@ -59,6 +62,8 @@ class Format:
             return kind, float(value)
         if not math.isfinite(value):
             return kind, None
+        if kind in "TY":
+            return "s", f"{duration(value):>12}" if kind == "T" else date(value % 2**35)
         return kind, int(value) if kind in "di" else int(value) % (256 if kind == "c" else 2**64)
 
     def _string(self, value: Value, ad: Ad) -> str | None:

@@ -19,6 +19,7 @@ from .flags import ADDRESSING, DEBUG, IGNORED, Arguments, Command, Given, Misuse
 WORKFLOW_MARK = "# condor_submit_dag "
 _QUEUE = re.compile(r"queue(?!\s*=)(\s.*)?", re.I | re.S)
 _ITEMS = re.compile(r"\b(in|from|matching)\b", re.I)
+_PIPED = re.compile(r"^([ \t]*queue\b.*\bfrom[ \t]+)-(?=[ \t\r]*$)", re.I | re.M)
 _UNTIL_FETCHED = "leave_in_queue = JobStatus == 4 && (CompletionDate =?= undefined || \
 CompletionDate == 0 || ((time() - CompletionDate) < 864000))"
 
@@ -38,7 +39,8 @@ def _run(arguments: Arguments) -> int:
         write("Dry-Run job(s)" if arguments.has("dry-run") else "Submitting job(s)")
     appended = [line for line in arguments.all("append") if not _QUEUE.fullmatch(line.strip())]
     try:
-        _submit(file, overrides, _completed(text, appended, queue), arguments)
+        text = _completed(text, appended, queue)
+        _submit(file, overrides, _with_piped_items(text) if file else text, arguments)
     except RoostError as error:
         return _refused(error, file or "description", arguments.has("terse"))
     return 0
@@ -109,6 +111,11 @@ def _completed(text: str, appended: list[str], queue: str) -> str:
         lines[number - 1 : number - 1] = appended
     # The blank line ends a last line that is continued.
     return "\n".join([*lines, *(["", *appended, queue] if queue else [])]) + "\n"
+
+
+def _with_piped_items(text: str) -> str:
+    """`queue name from -` reads its items from standard input."""
+    return _PIPED.sub(lambda found: f"{found[1]}(\n{_read(None).rstrip()}\n)", text, count=1)
 
 
 def announce(batch: int, jobs: int, terse: bool, verb: str = "submitted") -> None:

@@ -65,6 +65,13 @@ def test_only_a_name_or_a_number_reaches_anothers_jobs(condor, monkeypatch):
     assert condor("condor_q", "-af", "HoldReason") == "via condor_hold (by user admin)\n"
 
 
+def test_an_empty_id_never_means_every_job(condor):
+    batch = condor.submit(f"{WAITS}queue", "-spool")
+    for words in (["condor_rm", ""], ["condor_rm", ","], ["condor_qedit", "-jobids", "", "A=1"]):
+        condor(*words, code=1)
+    assert condor("condor_q", batch, "-af", "JobStatus", "A") == "1 undefined\n"
+
+
 def test_the_analysis_names_the_condition_and_a_cure(condor):
     batch = condor.submit(WAITS.replace("false\n", "false\nrequest_memory = 1TB\n", 1) + "queue")
     condor("condor_qedit", batch, "Requirements", 'OpSys == "LINUX"')
