@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import time
+import traceback
 from collections import deque
 from collections.abc import Coroutine, Iterable
 from typing import Any
@@ -39,6 +40,11 @@ TROUBLE_SECONDS = 20.0
 FAREWELL_SECONDS = 5.0
 SHUTTING_DOWN = "The agent is shutting down."
 OUTRANKED = "The machine prefers another job."
+
+
+def _passed_through_the_agent(error: BaseException) -> bool:
+    modules = (frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(name.partition(".")[0] in ("agent", "roost") for name in modules)
 
 
 class Service:
@@ -140,10 +146,13 @@ class Service:
             self._fail(error)
 
     def _on_loop_error(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        if "handle" in context and "exception" in context:
-            self._fail(context["exception"])
-        else:
+        error = context.get("exception")
+        if not ("handle" in context and error):
             loop.default_exception_handler(context)
+        elif _passed_through_the_agent(error):
+            self._fail(error)
+        else:  # as when a proxy hangs up on websockets. It costs a connection, and no job.
+            log.debug("A library's callback failed.", exc_info=error)
 
     def _fail(self, error: BaseException) -> None:
         self._fault = self._fault or error

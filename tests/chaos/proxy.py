@@ -17,8 +17,8 @@ class Proxy:
         self._pairs = set()
         self._flowing = threading.Event()
         self._flowing.set()
-        self._refusing = self._losing_answers = False
-        self._delay = 0
+        self._refusing = self._refusing_tunnels = self._losing_answers = False
+        self._delay = self.tunnels_refused = 0
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -71,6 +71,13 @@ class Proxy:
         for pair in pairs:
             pair.abort()
 
+    @contextmanager
+    def refusing_tunnels(self):
+        """As a company's proxy may: it hangs up on CONNECT."""
+        with self._setting("_refusing_tunnels", True):
+            self._break_all()
+            yield
+
     def delayed(self):
         return self._setting("_delay", 0.15)
 
@@ -117,6 +124,9 @@ class Proxy:
         with suppress(OSError):
             while data := source.recv(2**18):
                 if first and data.startswith(b"CONNECT "):
+                    if self._refusing_tunnels:
+                        self.tunnels_refused += 1
+                        break
                     source.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                     continue
                 first = False
