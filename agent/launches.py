@@ -80,6 +80,8 @@ def for_job(
 ) -> Launch:
     variables = environment(claim, grant, sandbox, platform.job_path)
     directory, stdout, stderr = sandbox, Sink(logs[0]), Sink(logs[1])
+    if claim.enters:
+        directory = os.path.join(sandbox, *claim.enters.split("/"))
     if place := claim.in_place:
         directory = place.directory
         stdout = Sink(place.stdout, as_job=True, append=again) if place.stdout else stdout

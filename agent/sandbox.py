@@ -43,7 +43,7 @@ class Sandbox:
         self._staged_at = time.time_ns() - BACKDATE_NS
 
     def fill(self, claim: Claim, machine_ad: str, cache: Cache, platform: Platform) -> None:
-        for folder in claim.directories:
+        for folder in (*claim.directories, *filter(None, [claim.enters])):
             check_path(folder)
             self._make_folder(folder)
         for url in claim.urls:

@@ -128,6 +128,7 @@ class Reproduction(Struct, kw_only=True):
     environment: dict[str, str]  # the job's own
     stdin: str | None
     directory: str | None  # where it ran, if in place on a shared file system
+    enters: str = ""  # the folder of the sandbox in which it starts
     image: str | None  # its container's
     files: list[InputFile]  # each is [path, sha256, size, executable]
     restored: list[InputFile]  # a checkpoint, over the files

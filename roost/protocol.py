@@ -204,6 +204,7 @@ class Claim(Message):
     restored: list[InputFile] = []  # a checkpoint: laid over the inputs, and counted as new
     outputs: list[str] | None = None  # sandbox paths of files or folders; None: whatever is new
     new_folders: bool = False  # "whatever is new" reaches into folders
+    enters: str = ""  # the folder of the sandbox in which the program starts
     in_place: InPlace | None = None
     image: ContainerImage | None = None  # with one, an empty executable runs its own command
     checkpointing: Checkpointing | None = None

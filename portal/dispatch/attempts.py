@@ -139,6 +139,7 @@ def prepare(live: Live) -> protocol.Claim:
         restored=restored,
         outputs=files.outputs,
         new_folders=files.new_folders,
+        enters=live.job.enters or "",
         in_place=files.in_place,
         image=files.image,
         checkpointing=_checkpointing(options, files),

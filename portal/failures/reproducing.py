@@ -52,6 +52,7 @@ def reproduction(batch: Batch, proc: int, number: int | None = None) -> Reproduc
         environment={} if is_inherited(batch) else job.environment,
         stdin=files.stdin,
         directory=files.in_place.directory if files.in_place else None,
+        enters=job.enters or "",
         image=files.image.name if files.image else None,
         files=files.inputs,
         restored=_checkpoint(key, attempt.restored if attempt else 0),

@@ -72,7 +72,7 @@ def mirror_due() -> None:
 
 def _copy(batch: Batch) -> None:
     def of_batch() -> Iterator[Result]:
-        for result in results.of_batch(batch):
+        for result in results.laid_out(batch):
             place = result.destination and spelled_for_windows(result.destination)
             yield replace(result, path=spelled_for_windows(result.path), destination=place)
 

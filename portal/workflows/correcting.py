@@ -18,7 +18,7 @@ from portal.storage.models import Folder
 from roost.dag.nodes import ROOT
 from roost.dag.planning import WorkflowPlan
 from roost.failure_records import Fixed
-from roost.submit.findings import DescriptionError
+from roost.submit.findings import DescriptionError, Finding, shown
 from roost.submit.source import Source, WorkflowOptions
 
 from .grafting import Graft
@@ -38,20 +38,35 @@ def resume(
     """
     batch = require(access.owned_batch(user, batch.pk))
     quotas.check_submit(user.pk)
-    earlier, _ = definitions.written(batch, definitions.newest(batch))
+    earlier, uploaded = definitions.written(batch, definitions.newest(batch))
     options = source.workflow or earlier.workflow or WorkflowOptions()
     checked = submission.check(user, folder, replace(source, seed=earlier.seed, workflow=options))
     if checked.errors or not isinstance(checked.plan, WorkflowPlan):
         raise submission.refusal(checked.findings)
+    known = {(each.path, each.sha256) for each in folders.manifest_of(uploaded).files}
+    new = [
+        each
+        for each in folders.manifest_of(folder.pk).files
+        if (each.path, each.sha256) not in known
+    ]
     try:
         with actions.ordering(batch):
             with steering(batch.pk, user.username) as progress:
+                edited = progress.folder.give_way(new)
                 rerun = _correct(progress, batch, folder.pk, checked.plan, user.username)
             if also:
                 also()
     except DescriptionError as error:
         raise submission.refusal(error.findings) from None
-    return Fixed(rerun=rerun, released=0, findings=checked.findings)
+    return Fixed(rerun=rerun, released=0, findings=[*_about_edits(edited), *checked.findings])
+
+
+def _about_edits(paths: list[str]) -> list[Finding]:
+    if not paths:
+        return []
+    named = shown(paths[0]) + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
+    message = f"You have changed {named} from what a node wrote. Nodes now get your version."
+    return [Finding("warning", "edited-output", None, message)]
 
 
 def _correct(progress: Progress, batch: Batch, folder: str, plan: WorkflowPlan, actor: str) -> int:

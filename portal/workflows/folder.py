@@ -85,6 +85,23 @@ class Folder:
         keys = [(job_id(self.batch, run.number),) for run in runs]
         sql.run_many("DELETE FROM workflows_written WHERE node = %s", keys)
 
+    def give_way(self, files: Iterable[Entry]) -> list[str]:
+        """To those of these that no node has written like this. Returns their paths."""
+        by_key, edited = {self.key(each.path): each for each in files}, []
+        for keys in sql.chunks(list(by_key)):
+            versions: dict[str, set[str]] = {}
+            for row in self.rows(f"key IN ({sql.marks(keys)}) AND sha256 <> ''", keys):
+                versions.setdefault(row.path, set()).add(row.sha256)
+            edited += [
+                path
+                for path, known in versions.items()
+                if by_key[self.key(path)].sha256 not in known
+            ]
+        sql.run_many(
+            "DELETE FROM workflows_written WHERE key = %s", [(self.key(path),) for path in edited]
+        )
+        return edited
+
     def rerank(self, runs: Iterable[Run]) -> None:
         sql.run_many(
             "UPDATE workflows_written SET rank = %s || SUBSTR(rank, LENGTH(rank)) WHERE node = %s",

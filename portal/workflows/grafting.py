@@ -16,7 +16,7 @@ from portal.jobs.models import Batch, State, Step, StepVersion, Version, job_id
 from portal.jobs.moves import Cause, Move
 from roost.dag import limits
 from roost.dag.ancestry import rank_of
-from roost.dag.descriptions import framed
+from roost.dag.descriptions import moved
 from roost.dag.nodes import ROOT, STAGES, Stage
 from roost.dag.planning import Planned, WorkflowPlan
 from roost.reasons import Reason
@@ -212,7 +212,4 @@ class Graft:
 
 
 def _stored(steps: Sequence[Definition], first: int) -> Iterator[bytes]:
-    """As the jobs of a node that start at the proc `first`."""
-    for step in steps:
-        assert step.record.node
-        yield stored_form(framed(step.record, first, step.record.node.directory))
+    return (stored_form(moved(step.record, first)) for step in steps)

@@ -114,7 +114,15 @@ def _attempt(found: Reproduction) -> dict[str, object]:
         if not (name.startswith("_CONDOR_") and name in places)
     }
     threads = dict.fromkeys(THREAD_VARIABLES, str(max(1, found.cpus)))
-    named = ("job", "attempt", "machine", "executable", "executable_transferred", "arguments")
+    named = (
+        "job",
+        "attempt",
+        "machine",
+        "enters",
+        "executable",
+        "executable_transferred",
+        "arguments",
+    )
     return {
         **{name: getattr(found, name) for name in (*named, "stdin", "directory")},
         "environment": own,

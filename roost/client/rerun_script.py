@@ -51,7 +51,8 @@ def main(wrapper: list[str]) -> int:
     try:
         with open(source, "rb") as stdin:
             given = None if wrapper and not attempt["stdin"] else stdin  # a debugger needs the keys
-            status = subprocess.call(command, cwd=directory, env=environment, stdin=given)
+            start = os.path.join(directory, attempt["enters"])
+            status = subprocess.call(command, cwd=start, env=environment, stdin=given)
     except OSError as error:
         print(f"Cannot run {error.filename or command[0]}: {error.strerror}.", file=sys.stderr)
         return 127

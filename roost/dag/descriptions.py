@@ -49,10 +49,11 @@ def own_macros(
     return [Definition(macro, text) for macro, text in texts.items()]
 
 
-def framed(record: StepRecord, first: int, directory: str) -> StepRecord:
-    """A step of a node whose jobs start at the proc `first`."""
-    offset = record.first - (record.node.first if record.node else 0)
-    return replace(record, first=first + offset, node=NodeFrame(first, directory))
+def moved(record: StepRecord, first: int) -> StepRecord:
+    """The step as one of a node whose jobs start at the proc `first`."""
+    assert record.node
+    offset = record.first - record.node.first
+    return replace(record, first=first + offset, node=replace(record.node, first=first))
 
 
 class Within:
@@ -154,8 +155,8 @@ class NodeReader(DescriptionReader):
 
     def step_of(self, record: StepRecord) -> Step:
         shields = any(shielding.is_shielded(each.text) for each in record.macros)
-        record = framed(replace(record, shields=shields), self._first, self._node.directory)
-        return Step(record, self._submitter)
+        record = replace(record, shields=shields, node=NodeFrame(0, self._node.directory))
+        return Step(moved(record, self._first), self._submitter)
 
     def check(self) -> list[Finding]:
         # What the workflow itself defines is nobody's mistake, and has no line.

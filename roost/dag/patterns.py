@@ -9,7 +9,7 @@ from roost.submit import shielding
 from roost.submit.macros import Definition
 from roost.submit.step import StepRecord
 
-from .descriptions import framed
+from .descriptions import moved
 from .nodes import Node
 
 # The first nodes get all the advice there is. Each later one is still tried before submit.
@@ -55,10 +55,9 @@ class Pattern:
     def fill(self, macros: Sequence[Definition], first: int) -> list[StepRecord]:
         shields, filled = any(shielding.is_shielded(each.text) for each in macros), []
         for record, places in self._records:
-            assert record.node
             own = list(record.macros)
             for place, each in zip(places, macros, strict=True):
                 own[place] = each
             changed = replace(record, macros=own, shields=record.shields or shields)
-            filled.append(framed(changed, first, record.node.directory))
+            filled.append(moved(changed, first))
         return filled

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 from msgspec.structs import replace
@@ -14,8 +15,9 @@ from roost.submit.planning import Plan, with_own_answers
 from roost.submit.source import Source, WorkflowOptions
 from roost.submit.step import Step
 from roost.submit.submitter import Submitter
+from roost.submit.values import NodeFrame
 
-from . import limits, reading
+from . import limits, reading, whole_folders
 from .descriptions import NodeReader, own_macros, turns_on_live_macros
 from .nodes import ROOT, STAGES, Node, Place, Stage
 from .patterns import Pattern, macros_of
@@ -63,7 +65,7 @@ def plan(source: Source, files: FileView, *, local: bool = False) -> WorkflowPla
     planner.expand(ROOT, source.text, source.name)
     root.max_jobs = options.max_jobs or root.max_jobs
     root.always_run_post |= options.always_run_post
-    if not planner.steps:
+    if not planner.steps and not planner.failed:
         message = 'It has no nodes. Add a line such as "JOB first job.sub".'
         planner.shelf.add(root.place.error("no-jobs", message))
     return planner.finish()
@@ -103,7 +105,7 @@ class _Planner:
         self._shared = replace(source, answers=replace(source.answers, folders={}))
         self._files_read: dict[str, None] = {}
         self._patterns: dict[object, Pattern] = {}
-        self._failed = False
+        self.failed = False
 
     @property
     def _next(self) -> int:
@@ -111,7 +113,7 @@ class _Planner:
 
     def finish(self) -> WorkflowPlan:
         findings = advice.in_order(list(self.shelf.findings))
-        if self._failed or not (self.steps or self.nodes[ROOT].node.file):
+        if self.failed or not (self.steps or self.nodes[ROOT].node.file):
             raise DescriptionError(*findings)
         files_read = [*self.shelf.read, *self._files_read]
         return WorkflowPlan(self._source, self.steps, findings, files_read, self.nodes)
@@ -141,10 +143,23 @@ class _Planner:
             if stage == "job":
                 self.plan_jobs(number)
             elif planned.node.script(stage) and not planned.node.done:
+                frame = self._script_frame(planned.node.directory)
                 record = script_step(
-                    self._shared, planned.node, stage, dag, planned.priority, self._next
+                    self._shared, planned.node, stage, dag, planned.priority, frame
                 )
                 self._add(planned, stage, [Step(record, self._submitter)])
+
+    def _script_frame(self, directory: str) -> NodeFrame:
+        """It gets the job folder, unless that is large or does not hold its DIR."""
+        root = paths.child(paths.normalise(paths.forward(self._source.answers.directory)), "")
+        inside = directory.removeprefix(root)
+        if directory and (paths.is_outside(inside) or not self._is_folder_small):
+            return NodeFrame(self._next, directory)
+        return NodeFrame(self._next, "", enters=inside)
+
+    @cached_property
+    def _is_folder_small(self) -> bool:
+        return whole_folders.contents(self.shelf.files, "") is not None
 
     def _add(self, planned: Planned, stage: Stage, steps: list[Step]) -> None:
         planned.steps[stage] = steps
@@ -163,7 +178,7 @@ class _Planner:
         except DescriptionError as error:
             if any(each.code == "too-large" for each in error.findings):
                 raise
-            self._failed = True
+            self.failed = True
             for finding in error.findings:
                 self.shelf.add(finding)
         if node.skipped or (node.late and "job" not in planned.steps):

@@ -1,11 +1,10 @@
 """The check before submit, for nodes whose inputs may come from earlier nodes."""
 
 from functools import cached_property
-from itertools import islice
 
 from roost.submit import paths
 from roost.submit.findings import DescriptionError, shown
-from roost.submit.inputs import Input, walk
+from roost.submit.inputs import Input
 from roost.submit.review import Review
 from roost.submit.review.outputs import OutputCheck
 from roost.submit.review.remarks import Level, Remarks
@@ -15,7 +14,7 @@ from roost.submit.staging import uses_placeholders
 from roost.submit.step import Step, StepFacts
 from roost.submit.views import DiskView, FolderView
 
-from . import limits, scripts
+from . import limits, scripts, whole_folders
 from .makers import Makers
 from .nodes import ROOT, Stage
 from .planning import Planned, WorkflowPlan
@@ -68,7 +67,7 @@ def _files_named(step: Step) -> object | None:
         return None
     inputs = (job.executable, job.input, job.initialdir, job.transfer_input_files, str(job.image))
     outputs = (job.transfer_output_files, job.transfer_checkpoint_files)
-    ways = (job.transfer_executable, job.transfer_input, job.preserve_relative_paths)
+    ways = (job.transfer_executable, job.transfer_input, job.preserve_relative_paths, job.enters)
     others = (job.should_transfer_files, job.ad.get("Requirements"))
     return *inputs, *outputs, *job.transfer_output_remaps.items(), *ways, *others
 
@@ -140,6 +139,8 @@ class _NodeUploads(Uploads):
                 named = (paths.normalise(word, node.directory) for word in script.words[1:])
                 inside = (path for path in named if not paths.is_outside(path))
                 self._files_needed.update(filter(self._is_sendable, inside))
+        if asking and self._add_whole(""):
+            asking = {each: planned for each, planned in asking.items() if paths.is_outside(each)}
         for directory, planned in asking.items():
             if self.files.kind(directory) == "directory" and not self._add_whole(directory):
                 self._tell_too_large(directory, planned)
@@ -148,19 +149,10 @@ class _NodeUploads(Uploads):
         return self.files.kind(path) == "file" and not self.files.obstacle(path)
 
     def _add_whole(self, directory: str) -> bool:
-        def enters(path: str) -> bool:
-            is_hidden = path != directory and paths.last_name(path).startswith(".")
-            return not is_hidden and not self.files.obstacle(path)
-
-        entries = walk(self.files, directory, "", enters)
-        found = {path for path, _ in islice(entries, limits.FOLDER_FILES + 2)}
-        files = {path for path in found if self.files.kind(path) == "file"}
-        size = sum(map(self.files.size, files))
-        if len(found) > limits.FOLDER_FILES + 1 or size > limits.FOLDER_BYTES:
-            return False
-        self._files_needed |= files
-        self._directories_needed |= found - files
-        return True
+        found = whole_folders.contents(self.files, directory)
+        for path, is_file in (found or {}).items():
+            (self._files_needed if is_file else self._directories_needed).add(path)
+        return found is not None
 
     def _tell_too_large(self, directory: str, planned: Planned) -> None:
         place = planned.node.place

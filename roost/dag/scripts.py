@@ -1,4 +1,4 @@
-"""A script is a job that gets its node's whole folder, and brings back all that it changed."""
+"""A script is a job that gets a whole folder, and brings back all that it changed."""
 
 from roost.classad import literal
 from roost.submit import paths, quoting
@@ -9,7 +9,7 @@ from roost.submit.step import FORMAT, StepRecord
 from roost.submit.values import Items, NodeFrame
 
 from .descriptions import own_macros
-from .nodes import Node, Script, Stage
+from .nodes import Node, Place, Script, Stage
 from .reading import Dag
 
 FOLDER, ARGUMENTS = "script_folder", "script_arguments"  # the check before submit empties them
@@ -32,21 +32,22 @@ def macro_of(word: str, stage: Stage) -> str | None:
 
 
 def script_step(
-    source: Source, node: Node, stage: Stage, dag: Dag, priority: int, first: int
+    source: Source, node: Node, stage: Stage, dag: Dag, priority: int, frame: NodeFrame
 ) -> StepRecord:
     script = node.script(stage)
     assert script
     program, *words = script.words
+    base = frame.enters or ""
     names = [macro_of(word, stage) for word in words]
     pairs = zip(words, names, strict=True)
     arguments = " ".join(f"$({name})" if name else shield(word) for word, name in pairs)
     commands = {
-        "executable": shield(paths.forward(program)),
+        "executable": shield(paths.normalise(paths.forward(program), base)),
         "arguments": f"$({ARGUMENTS})",
         "transfer_input_files": f"$({FOLDER})",
         "transfer_new_folders": "true",
         "MY.DAGNodeScript": literal(stage.upper()),
-        **_streams(script),
+        **_streams(script, base),
         **_environment(dag),
     }
     if paths.forward(program).lower().startswith(_ON_THE_MACHINES):
@@ -59,11 +60,7 @@ def script_step(
         *(Definition(name, "0") for name in dict.fromkeys(names) if name),
         *(Definition(name, text, file, line) for name, text in commands.items()),
     ]
-    frame = NodeFrame(first, node.directory)
-    return StepRecord(
-        FORMAT, first, 1, macros, Items(), source.seed, file, line, source.answers,
-        shields=True, node=frame,
-    )  # fmt: skip
+    return _lone_step(source, macros, script.place, frame)
 
 
 def stand_in(source: Source, node: Node, first: int) -> StepRecord:
@@ -75,19 +72,22 @@ def stand_in(source: Source, node: Node, first: int) -> StepRecord:
         Definition("executable", what, file, line),
         Definition("transfer_executable", "false", file, line),
     ]
-    frame = NodeFrame(first, "")
+    return _lone_step(source, macros, node.place, NodeFrame(first, ""))
+
+
+def _lone_step(source: Source, macros: list[Definition], at: Place, frame: NodeFrame) -> StepRecord:
+    where = (at.file, at.line, source.answers)
     return StepRecord(
-        FORMAT, first, 1, macros, Items(), source.seed, file, line, source.answers,
-        shields=True, node=frame,
-    )  # fmt: skip
+        FORMAT, frame.first, 1, macros, Items(), source.seed, *where, shields=True, node=frame
+    )
 
 
-def _streams(script: Script) -> dict[str, str]:
+def _streams(script: Script, base: str) -> dict[str, str]:
     if script.debug is None:
         return {}
     file, which = script.debug
     commands = {"STDOUT": ["output"], "STDERR": ["error"], "ALL": ["output", "error"]}[which]
-    return dict.fromkeys(commands, shield(paths.forward(file)))
+    return dict.fromkeys(commands, shield(paths.normalise(paths.forward(file), base)))
 
 
 def _environment(dag: Dag) -> dict[str, str]:

@@ -59,7 +59,7 @@ def runs_in_place(job: Job) -> bool:
 def named_inputs(job: Job, base: str) -> Iterator[Input]:
     """What is transferred to the machine. `base` is the job's initialdir, resolved."""
     if job.transfer_executable:
-        yield Input("executable", job.executable, "", False)
+        yield Input("executable", job.executable, "", job.enters is not None)
     if job.input and job.transfer_input:
         yield Input("input", job.input, base, job.preserve_relative_paths)
     if job.image and job.image.transferred:

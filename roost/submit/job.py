@@ -22,6 +22,7 @@ class Job(Struct, kw_only=True, frozen=True):
     log: str | None = None
     initialdir: str = ""  # normalised; empty for the job folder
     directory: str = ""  # the absolute job folder on the submitter's machine, where known
+    enters: str | None = None  # see NodeFrame
     image: ContainerImage | None = None  # a file is named as typed
     hold: bool = False
     custom_attributes: tuple[str, ...] = ()  # the names in `ad` that +Name or MY.Name set

@@ -293,6 +293,7 @@ class Step:
         answers = self.record.answers
         shared = _Shared(batch, {}, {"ClusterId": str(batch), "ProcId": ""}, [])
         shared.fields["directory"] = answers.directory
+        shared.fields["enters"] = self.record.node.enters if self.record.node else None
         shared.fields["custom_attributes"] = tuple(self._custom_attributes)
         shared.ad.update(settings.DEFAULT_AD, DiskUsage=str(self.facts.default_disk_kb))
         if self._custom_resources:

@@ -27,6 +27,7 @@ class NodeFrame(Struct, frozen=True, array_like=True):
 
     first: int  # its job with $(Process) 0
     directory: str  # where its paths start, from the job folder
+    enters: str | None = None  # of a script that gets the whole job folder: where in it it starts
 
     def cluster(self, batch: int) -> int:
         return batch * _CLUSTERS_PER_BATCH + self.first

@@ -7,6 +7,7 @@ from portal.failures.reproducing import reproduction
 from portal.jobs import actions
 from portal.refusals import Refusal
 from portal.workflows.correcting import resume
+from roost.dag import limits
 from roost.failure_records import FixOrder
 from tests.dispatch.simulation import counts, job, upload
 from tests.workflows.test_progress import DIAMOND
@@ -47,16 +48,21 @@ def test_a_folder_holds_what_each_ancestor_put_in_it(flow):
     assert flow.inputs("D").keys() == {"run.sh", "d/0", "d/A", "d/B", "d/C"}
 
 
-def test_a_script_gets_its_whole_folder_with_the_files_of_earlier_tries(flow):
-    flow.start(
-        "JOB A ../a.sub DIR d\nSCRIPT POST A ../run.sh\nRETRY A 1", {"d/run.sh": "#!/bin/sh"}
-    )
+def test_a_script_gets_the_whole_folder_with_the_files_of_earlier_tries(flow):
+    flow.start("JOB A ../a.sub DIR d\nSCRIPT POST A run.sh\nRETRY A 1", {"d/run.sh": "#!/bin/sh"})
     flow.end("A", first="1")
     flow.end("A:POST", 1, note="failed")
     flow.end("A", second="2")
-    assert flow.inputs("A:POST").keys() == {"run.sh", "first", "note", "second"}
+    assert (flow.claim("A:POST").executable, flow.claim("A:POST").enters) == ("d/run.sh", "d")
+    assert flow.inputs("A:POST").keys() >= {"a.sub", "d/first", "note", "d/second"}
     flow.end("A:POST")
-    assert flow.folder == [("d/first", "1"), ("d/note", "failed"), ("d/second", "2")]
+    assert flow.folder == [("d/first", "1"), ("d/second", "2"), ("note", "failed")]
+
+
+def test_in_a_large_folder_a_script_gets_only_its_dir(flow, monkeypatch):
+    monkeypatch.setattr(limits, "FOLDER_FILES", 2)
+    flow.start("JOB A ../a.sub DIR d\nSCRIPT PRE A run.sh", {"d/run.sh": "#!/bin/sh"})
+    assert (list(flow.inputs("A:PRE")), flow.claim("A:PRE").enters) == (["run.sh"], "")
 
 
 def test_an_input_that_no_ancestor_wrote_holds_the_job(flow):
@@ -130,7 +136,7 @@ def test_a_correction_with_a_mistake_changes_nothing(flow):
 
 
 def test_a_condition_on_the_retry_is_decided_at_each_try(flow):
-    text = "executable = run.sh\nif $(RETRY) > 0\narguments = again\nendif\nqueue"
+    text = "executable = run.sh\nif $(RETRY)\narguments = again\nendif\nqueue"
     flow.start("JOB A r.sub\nRETRY A 1", {"r.sub": text})
     assert flow.claim("A").arguments == []
     flow.end("A", 1)
@@ -147,3 +153,14 @@ def test_a_held_node_goes_on_behind_the_parent_that_a_correction_gives_it(flow):
     flow.act(resume, *flow.prepared(text + "JOB X a.sub\nPARENT X CHILD B", files))
     flow.end("X", x="at last")
     assert (flow.inputs("B")["x"], flow.claim("B").memory_mb) == ("at last", 400)
+
+
+@pytest.mark.parametrize(("uploaded", "given"), [("first", "last"), ("by hand", "by hand")])
+def test_an_output_that_was_edited_by_hand_counts_after_a_correction(flow, uploaded, given):
+    text = "JOB A a.sub\nJOB B a.sub\nJOB C r.sub\nPARENT A CHILD B\nPARENT B CHILD C"
+    flow.start(text, {"r.sub": reading("x")})
+    flow.end("A", x="first")
+    flow.end("B", x="last")
+    flow.end("C", 1)
+    flow.act(resume, *flow.prepared(text, {"r.sub": reading("x"), "x": uploaded}))
+    assert flow.inputs("C")["x"] == given
