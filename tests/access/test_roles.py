@@ -17,7 +17,7 @@ DJANGOS = [row for row in ROWS if row.is_djangos]
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 WRITE = re.compile(r'(?:INSERT (?:OR \w+ )?INTO|UPDATE|DELETE FROM) "?(\w+)')
 WAYS_IN = re.compile("accounts_[a-z]+|pool_join.*|notices_webhook")
-CACHES = ("answers_", "django_session")
+CACHES = ("answers_", "django_session", "space_term")  # which a mere look may fill
 
 
 class Answer(NamedTuple):
