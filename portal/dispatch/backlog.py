@@ -70,12 +70,13 @@ class Backlog:
     def __init__(self, pool: Pool, roster: Roster) -> None:
         self.pool, self.roster = pool, roster
         self.batches: dict[int, OpenBatch] = {}
+        self.behind: set[int] = set()  # workflows that may have nodes whose files wait to be read
         self._scans: dict[int, Iterator[None]] = {}
         self._lines: WeakValueDictionary[object, Line] = WeakValueDictionary()
 
     @property
     def scanning(self) -> bool:
-        return bool(self._scans)
+        return bool(self._scans or self.behind)
 
     def read(self, batch_id: int, clock: Clock, holds: Iterable[Hold]) -> OpenBatch | None:
         """Forgets which of its jobs wait, and starts to find out again."""
@@ -100,6 +101,7 @@ class Backlog:
         # A workflow's steps open in any order. A job that is in a lane twice is claimed once.
         batch.revision, batch.scanned = row.revision, PROC_MASK if row.workflow else 0
         batch.is_workflow = row.workflow
+        self.behind.update([batch_id] * row.workflow)
         batch.max_failures, batch.submitted = row.max_failures, row.created.timestamp()
         batch.queued.trial_jobs = row.trial_jobs if row.trial == models.Trial.RUNNING else 0
         batch.queued.held_after_running = 0

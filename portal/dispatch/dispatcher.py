@@ -72,10 +72,10 @@ class Dispatcher:
             self._blame.act(ticks)
             self._periodic.work()
             trials.follow(state, ticks)
-            workflows.follow(state)
+            workflows.follow(state, reads_files=True)
             state.backlog.scan()
             self._match_at = claim(state)
-            workflows.follow(state)  # a job whose claim could not be made is held
+            workflows.follow(state, reads_files=False)  # claiming may have held a job
             if ticks:
                 self._keep_house()
             self._publish()

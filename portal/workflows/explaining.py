@@ -28,7 +28,8 @@ class Gates:
             message = f"MAXJOBS lets {limit:,} of the nodes in category {category} run at once."
             return Why(Reason.THROTTLED, message)
         if run.phase == Phase.READY:
-            limit = self._nodes.scope_of(run).spec.max_jobs
+            if not (limit := self._nodes.scope_of(run).spec.max_jobs):
+                return Why(Reason.STARTING, "Its description is about to be read.")
             return Why(Reason.THROTTLED, f"Its workflow lets {limit:,} of its nodes run at once.")
         return Why(Reason.PARENT, f"It waits for {self._awaited(run)}.")
 

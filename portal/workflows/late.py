@@ -22,10 +22,12 @@ from .store import Nodes, Run
 _NO_FILES = ManifestView(Manifest(), lambda *_: b"")
 
 
-def read_again(nodes: Nodes, ledger: Ledger, folder: Folder, run: Run) -> bool:
-    """Whether it did. Raises DescriptionError."""
-    if not run.spec.late and not (run.spec.inherits and _is_rewritten(folder, run)):
-        return False
+def is_due(folder: Folder, run: Run) -> bool:
+    return run.spec.late or (run.spec.inherits and _is_rewritten(folder, run))
+
+
+def read_again(nodes: Nodes, ledger: Ledger, folder: Folder, run: Run) -> None:
+    """Raises DescriptionError."""
     batch = Batch.objects.defer("source", "findings").get(pk=nodes.batch)
     version = definitions.newest(batch)
     source, upload = _written(batch.pk, version, batch.created)
@@ -36,7 +38,6 @@ def read_again(nodes: Nodes, ledger: Ledger, folder: Folder, run: Run) -> bool:
     if not (reviewed := review(plan, files)).ok:
         raise DescriptionError(*reviewed.findings)
     Graft(nodes, ledger, upload, version).apply(run, plan, whole=False)
-    return True
 
 
 def _is_rewritten(folder: Folder, run: Run) -> bool:

@@ -4,6 +4,7 @@ A node waits for its parents, runs its stages in order, and ends. A subdag's sta
 of the nodes that it holds, and the workflow is itself such a subdag.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -20,6 +21,9 @@ from .models import ENDED, SPOILED, STAGED, Phase, Status
 from .store import Nodes, Run
 
 _STAGES: dict[str, Stage] = {Phase.PRE: "pre", Phase.JOB: "job", Phase.POST: "post"}
+# Of one transaction. Further nodes stay ready, so that the dispatcher serves others in between.
+READING_SECONDS = 0.2
+_ADMITTED_AT_ONCE = 200
 
 
 def _skipped(why: str) -> Cause:
@@ -33,6 +37,9 @@ class Progress:
         self.nodes, self.ledger, self.folder = Nodes(batch), Ledger(batch), Folder(batch)
         self._due: deque[Callable[[], None]] = deque()
         self._throttles: dict[tuple[Run, str, int], None] = {}  # subdag, category and its limit
+        self._retried: set[Run] = set()
+        self._reading_seconds = 0.0
+        self.is_behind = False  # nodes are ready whose files it had no time to read
 
     def finish(self) -> None:
         while self._due or self._throttles:
@@ -90,6 +97,9 @@ class Progress:
         if scope.spec.max_jobs:
             self._throttles[scope, "", 0] = None
 
+    def admit_ready(self, scopes: list[Run]) -> None:
+        self._throttles |= {(scope, "", 0): None for scope in scopes}
+
     def _admit(self, throttles: list[tuple[Run, str, int]]) -> None:
         """A node first gets its place in the category, and keeps that while it is ready."""
         nodes = self.nodes
@@ -99,26 +109,41 @@ class Progress:
             for run in nodes.next_in_turn(scope, Phase.QUEUED, category, room) if room > 0 else ():
                 self._make_ready(run)
         nodes.write()
-        for scope in {scope: None for scope, *_ in throttles if scope.spec.max_jobs}:
-            room = scope.spec.max_jobs - nodes.count(scope, [Phase.JOB])
-            for run in nodes.next_in_turn(scope, Phase.READY, None, room) if room > 0 else ():
+        for scope in [scope for scope, category, _ in throttles if not category]:
+            limit = scope.spec.max_jobs
+            room = limit - nodes.count(scope, [Phase.JOB]) if limit else _ADMITTED_AT_ONCE
+            admitted = nodes.next_in_turn(scope, Phase.READY, None, room) if room > 0 else []
+            for run in admitted:
                 self._start_job(run)
+            self.is_behind |= not limit and len(admitted) == room
 
     def _start_job(self, run: Run) -> None:
         run.phase = Phase.JOB
-        try:
-            if late.read_again(self.nodes, self.ledger, self.folder, run):
-                self.reshaped()
-        except DescriptionError as error:
-            cause = Cause(Reason.BAD_DESCRIPTION, str(error)[:2000].replace("\0", " "))
-            self.ledger.move(Move.REFUSE, run.jobs.get("job", ()), cause)
-            self._sweep_within(run, Phase.CANCELLED, cause._replace(code=Reason.PARENT_FAILED))
-            self._then(self._after_job, run, Outcome(False, NOT_SUBMITTED))
+        if late.is_due(self.folder, run) and not self._read_again(run):
             return
         if run.is_subdag:
             self.recount(run)
         else:
             self._enter(run, Phase.JOB)
+
+    def _read_again(self, run: Run) -> bool:
+        """Whether its jobs may start now."""
+        if self._reading_seconds > READING_SECONDS:
+            run.phase, self.is_behind = Phase.READY, True
+            return False
+        started = time.thread_time()
+        try:
+            late.read_again(self.nodes, self.ledger, self.folder, run)
+        except DescriptionError as error:
+            cause = Cause(Reason.BAD_DESCRIPTION, str(error)[:2000].replace("\0", " "))
+            self.ledger.move(Move.REFUSE, run.jobs.get("job", ()), cause)
+            self._sweep_within(run, Phase.CANCELLED, cause._replace(code=Reason.PARENT_FAILED))
+            self._then(self._after_job, run, Outcome(False, NOT_SUBMITTED))
+            return False
+        finally:
+            self._reading_seconds += time.thread_time() - started
+        self.reshaped()
+        return True
 
     def _enter(self, run: Run, phase: Phase) -> None:
         run.phase, stage = phase, _STAGES[phase]
@@ -145,9 +170,8 @@ class Progress:
             self.ledger.defer(run.jobs[stage], script.defer[1])
             self._enter(run, Phase(run.phase))
         else:
-            {"pre": self._after_pre, "job": self._after_job, "post": self._judge}[stage](
-                run, outcome
-            )
+            after = {"pre": self._after_pre, "job": self._after_job, "post": self._judge}
+            after[stage](run, outcome)
 
     def _after_pre(self, run: Run, outcome: Outcome) -> None:
         run.pre_code = outcome.code
@@ -171,11 +195,9 @@ class Progress:
             run.phase, run.exit_code = Phase.DONE if outcome.ok else Phase.FAILED, outcome.code
             return
         self._throttle(run)
-        if self.nodes.scope_of(run).status and not run.spec.final:
+        if (scope := self.nodes.scope_of(run)).status and not run.spec.final:
             cause = Cause(Reason.ABORTED, "Its workflow was stopped.")
-            self._end(
-                run, Phase.CANCELLED if self.nodes.scope_of(run).job_code else Phase.DONE, cause
-            )
+            self._end(run, Phase.CANCELLED if scope.job_code else Phase.DONE, cause)
         elif "post" in run.jobs:
             self._enter(run, Phase.POST)
         else:
@@ -194,7 +216,8 @@ class Progress:
         elif ok:
             why = "its node is marked NOOP" if spec.noop else "its node succeeded without it"
             self._end(run, Phase.DONE, _skipped(why))
-        elif run.retries < spec.retries and code != spec.unless_exit:
+        elif run.retries < spec.retries and code != spec.unless_exit and run not in self._retried:
+            self._retried.add(run)  # if it fails again before any job has run, it always will
             self._retry(run)
         else:
             self._end(
@@ -267,10 +290,8 @@ class Progress:
 
     def _sweep_within(self, run: Run, phase: Phase, cause: Cause) -> None:
         """The nodes of a subdag that has not run share its fate."""
-        fate, subdags = (
-            Phase.DONE if phase == Phase.DONE else Phase.CANCELLED,
-            [run] * run.is_subdag,
-        )
+        fate = Phase.DONE if phase == Phase.DONE else Phase.CANCELLED
+        subdags = [run] * run.is_subdag
         for subdag in subdags:
             for inner in self.nodes.within(subdag):
                 if inner.phase not in ENDED:

@@ -12,22 +12,24 @@ from roost.dag.nodes import ROOT
 from roost.reasons import Reason
 from roost.submit.findings import shown
 
-from .ledger import Ledger
 from .models import ENDED, SPOILED, Phase, Status
 from .progress import Progress
-from .store import Run
+from .store import Nodes, Run
 
 _ENDINGS = ("completed", "failed", "removed")
 _MOVES = (*_ENDINGS, "held", "released", "submitted")
 _spans = msgspec.json.Decoder(list[Span]).decode
 
 
-def follow(batch: int, actor: str = "") -> Ledger | None:
-    """None if no job has moved since the last time."""
-    if not _news(batch):
+def follow(batch: int, actor: str = "", may_be_behind: bool = False) -> Progress | None:
+    """None if there was nothing to do."""
+    is_behind = may_be_behind and Nodes(batch).scopes_with(Phase.READY)
+    if not is_behind and not _news(batch):
         return None
     with steering(batch, actor) as progress:
-        return progress.ledger
+        if is_behind:
+            progress.admit_ready(progress.nodes.scopes_with(Phase.READY))
+        return progress
 
 
 @contextmanager
@@ -47,7 +49,7 @@ def steering(batch: int, actor: str = "") -> Iterator[Progress]:
     sql.run(
         "UPDATE workflows_workflow SET stalled = %s, seen = COALESCE("
         "(SELECT MAX(id) FROM jobs_feedentry WHERE batch_id = %s), seen) WHERE batch_id = %s",
-        [_stall(progress, actor), batch, batch],
+        [not progress.is_behind and _stall(progress, actor), batch, batch],
     )
 
 

@@ -114,6 +114,10 @@ class Nodes:
         }
         return self.some(list(numbers))
 
+    def scopes_with(self, phase: str) -> list[Run]:
+        query = "SELECT DISTINCT scope FROM workflows_node WHERE batch_id = %s AND phase = %s"
+        return self.some([scope for (scope,) in sql.run(query, [self.batch, str(phase)])])
+
     def count(self, scope: Run, phases: Sequence[str], category: str | None = None) -> int:
         """Joins and the subdag itself are left out. Call `write` first."""
         condition, values = self._among(scope, phases, category)

@@ -27,23 +27,14 @@ def nodes(batch: str, states: tuple[str, ...], as_json: bool) -> None:
         output.json_value(rows)
         return
     if rows:
-        output.table(
-            ("NODE", "STATE", "JOBS", "PRE", "POST", "RETRIES", "EXIT"),
-            (
-                (
-                    row.name,
-                    row.state,
-                    *_jobs(workflow.batch, row),
-                    row.retries or None,
-                    row.exit_code,
-                )
-                for row in rows
-            ),
-        )
+        heads = ("NODE", "STATE", "JOBS", "PRE", "POST", "RETRIES", "EXIT")
+        output.table(heads, (_cells(workflow.batch, row) for row in rows))
     counts = ", ".join(f"{count:,} {state}" for state, count in workflow.counts.items() if count)
     output.notice(f"Workflow {workflow.batch}: {workflow.state}. Nodes: {counts}.")
 
 
-def _jobs(batch: int, row: NodeRow) -> list[str | None]:
-    own = "..".join(f"{batch}.{proc}" for proc in sorted({*row.jobs[:1], *row.jobs[-1:]}))
-    return [own, *(None if proc is None else f"{batch}.{proc}" for proc in (row.pre, row.post))]
+def _cells(batch: int, row: NodeRow) -> tuple[str | int | None, ...]:
+    jobs = "..".join(f"{batch}.{proc}" for proc in sorted({*row.jobs[:1], *row.jobs[-1:]}))
+    scripts = (None if proc is None else f"{batch}.{proc}" for proc in (row.pre, row.post))
+    code = None if row.exit_code is None else str(row.exit_code)
+    return row.name, row.state, jobs, *scripts, row.retries or None, code

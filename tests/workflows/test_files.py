@@ -6,6 +6,7 @@ from portal.failures.fixing import fix
 from portal.failures.reproducing import reproduction
 from portal.jobs import actions
 from portal.refusals import Refusal
+from portal.workflows import progress
 from portal.workflows.correcting import resume
 from roost.dag import limits
 from roost.failure_records import FixOrder
@@ -164,3 +165,17 @@ def test_an_output_that_was_edited_by_hand_counts_after_a_correction(flow, uploa
     flow.end("C", 1)
     flow.act(resume, *flow.prepared(text, {"r.sub": reading("x"), "x": uploaded}))
     assert flow.inputs("C")["x"] == given
+
+
+def test_many_late_files_are_read_over_several_cycles(flow, monkeypatch):
+    monkeypatch.setattr(progress, "READING_SECONDS", 0)
+    nodes = "".join(f"JOB {name} late.sub\nPARENT A CHILD {name}\n" for name in "XYZ")
+    flow.start(f"JOB A a.sub\n{nodes}")
+    flow.end("A", **{"late.sub": reading("run.sh")})
+    assert flow.running == ["X", "Y", "Z"]
+
+
+def test_a_node_that_fails_without_running_anything_is_not_retried_for_ever(flow):
+    flow.start("JOB A a.sub\nJOB B late.sub\nPARENT A CHILD B\nRETRY B 999999999")
+    flow.end("A")
+    assert flow.nodes["B"] == "failed"
