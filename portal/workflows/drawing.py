@@ -1,7 +1,6 @@
 """Lays a workflow out in rows. However large it is, it gets few boxes: alike nodes share one."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -18,6 +17,7 @@ WIDTH, HEIGHT, GAP, RISE = 136, 46, 12, 30
 MAX_ROWS, MAX_IN_ROW = 14, 7
 DRAWN_SINGLY = 30  # up to so many nodes, each has its own box
 _MAX_EDGES = 300
+_SPARE_ROWS = 3  # among which long chains are spread, to show how far they have come
 _DIGITS = re.compile(r"\d+")
 
 
@@ -54,8 +54,11 @@ def drawing_of(batch: int, _shape: int) -> Drawing:
         _boxes(band, row, len(named) <= DRAWN_SINGLY) for row, band in enumerate(_bands(levels))
     ]
     _connect(rows, order, before)
-    width = _arrange(rows)
     boxes = [box for row in rows for box in row]
+    for box in boxes:
+        if runs[box.nodes[0]].spec.final:  # an edge from every loose end would only clutter
+            box.after = {each for each in box.after if each.row == box.row - 1}
+    width = _arrange(rows)
     names = {number: run.name for number, run in named.items()}
     return Drawing(boxes, _edges(boxes), width, len(rows) * (HEIGHT + RISE) - RISE, names)
 
@@ -103,7 +106,7 @@ def _bands(levels: list[list[Run]]) -> Iterator[list[list[Run]]]:
     alike = [list(run) for _, run in groupby(levels, lambda level: set(map(_family, level)))]
     if len(alike) > MAX_ROWS:
         alike = [levels]
-    spare = min(MAX_ROWS - len(alike), MAX_ROWS // 2)
+    spare = min(MAX_ROWS - len(alike), _SPARE_ROWS)
     for run in alike:
         parts = min(len(run), 1 + spare * len(run) // len(levels))
         cuts = [len(run) * part // parts for part in range(parts + 1)]
@@ -131,10 +134,11 @@ def _boxes(band: list[list[Run]], row: int, singly: bool) -> list[Box]:
 def _label(runs: list[Run], levels: int) -> str:
     if len(runs) == 1:
         return runs[0].name
-    families = Counter(map(_family, runs))
-    if len(families) == 1 and levels < len(runs):
-        return next(iter(families))
-    return f"{runs[0].name} … {runs[-1].name}"
+    families = set(map(_family, runs))
+    if len(families) > 1:
+        return f"{runs[0].name} … {runs[-1].name}"
+    family = next(iter(families))
+    return family if levels < len(runs) else f"{runs[0].name}…{runs[-1].name[family.find('*') :]}"
 
 
 def _connect(rows: list[list[Box]], order: list[int], before: Mapping[int, list[int]]) -> None:

@@ -20,12 +20,12 @@ TONES: dict[str, str] = {
     "running": "running",
     "pre": "running",
     "post": "running",
-    "ready": "accent",
+    "ready": "queued",
     "waiting": "idle",
     "cancelled": "removed",
     "done": "completed",
 }
-_IN_A_BAR = ("completed", "failed", "removed", "running", "held", "accent")
+_IN_A_BAR = ("completed", "failed", "removed", "running", "held", "queued")
 _WORDS = {"pre": "PRE script", "post": "POST script"}
 _PADDING, _LETTERS, _THINNEST = 10, 17, 3
 

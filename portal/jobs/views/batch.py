@@ -74,7 +74,7 @@ class BatchScreen(BatchTab):
         counts = {"row": batch_queries.batch_row(batch), "left": estimate.seconds_left(batch)}
         top = [Part("batch-counts", "jobs/batch_counts.html", counts), *_explanations(user, batch)]
         if batch.workflow:
-            top.insert(1, graph.part(batch, graph.current(batch.pk), queries.states(batch.pk)))
+            top.append(graph.part(batch, graph.current(batch.pk), queries.states(batch.pk)))
         return {"top": top, **self._jobs(user, batch)}
 
     def _jobs(self, user: User, batch: Batch) -> Regions:
