@@ -75,7 +75,10 @@ class LocalPool:
     def _start(self, command: list[str], log: Path, ready: Callable[[], bool]) -> psutil.Process:
         with log.open("wb") as output:
             program = [str(_SCRIPTS / command[0]), *command[1:]]
-            process = subprocess.Popen(program, stdout=output, stderr=output)
+            # As for the peers' daemons: Linux shares the cores out between sessions first.
+            process = subprocess.Popen(
+                program, stdout=output, stderr=output, start_new_session=True
+            )
         self._cleanups.callback(process.wait)
         self._cleanups.callback(process.terminate)
         while not ready():
