@@ -1,8 +1,8 @@
 """Workflows on the real dispatcher, with one scripted machine."""
 
-from portal.jobs import invariants, results, submission
+from portal.jobs import results, submission
 from portal.storage import blobs
-from portal.workflows import queries
+from portal.workflows import invariants, queries
 from roost.protocol import Outcome
 from roost.submit.source import Source, WorkflowOptions
 from tests.dispatch.simulation import Simulation, upload
@@ -39,7 +39,8 @@ class Workflows(Simulation):
     def obey(self):
         for claim in [each for each in self.agent.claims if each.attempt in self.agent.stopped]:
             self.agent.end(claim, outcome=Outcome.STOPPED)
-        assert invariants.check() == []
+        self.batch.refresh_from_db(fields=["finished"])
+        assert list(invariants.check(self.batch)) == []
 
     @property
     def running(self):
