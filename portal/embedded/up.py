@@ -97,9 +97,9 @@ def _prepare_data() -> None:
     from portal.schema import Schema
 
     _require_writable_blobs()
+    _refuse_a_production_database()
     if not (schema := Schema()).is_current:
         take_before_upgrade(schema)
-        _refuse_a_production_database()
     schema.migrate()
 
 
