@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -90,6 +91,8 @@ class LocalPool:
 
 @contextmanager
 def local_pool(scratch: Path) -> Iterator[LocalPool]:
+    for number in (signal.SIGTERM, signal.SIGHUP):  # or the daemons would outlive the benchmark
+        signal.signal(number, signal.default_int_handler)
     with ExitStack() as cleanups:
         yield LocalPool(scratch, cleanups)
 
