@@ -4,6 +4,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from portal.jobs import ads, models, moves, sql
@@ -18,6 +19,9 @@ from portal.workflows.store import merged
 
 from .roster import Roster
 from .steps import NO_PAST, OpenStep, Past, pasts
+
+if TYPE_CHECKING:
+    from .attempts import Live
 
 SCAN_SECONDS = 0.05  # of one cycle, so that a huge batch delays nobody's claims
 _ROWS_PER_READ = 2000
@@ -39,7 +43,7 @@ class OpenBatch:
         self.steps: list[OpenStep] = []
         self.scanned = 0  # the idle jobs below this proc are in lanes
         self.is_workflow = False
-        self.lives = 0
+        self.lives: dict[str, Live] = {}
         self.max_failures = 0
         self.submitted = 0.0
         self.barred: set[int] = set()

@@ -184,7 +184,7 @@ class Blame:
         )
         procs = sorted({proc for proc, _ in record.run})
         self._run_again(batch, machine, procs)
-        running = [live for live in self.state.lives.values() if live.batch is batch]
+        running = list(batch.lives.values())
         known = pasts(batch.id, [live.proc for live in running])
         for live in running:
             live.past = live.past._replace(completions=known[live.proc].completions)

@@ -183,6 +183,7 @@ class Dispatcher:
         state, pool = self.state, self.state.pool
         self._tick_at = state.clock.now + min(1, self.heartbeat_seconds)
         state.tallies.write()
+        state.reasons.keep_up(state.backlog.batches.values(), state.clock)
         evicted = set(choose_evictions(pool, state.clock))
         for live in state.lives.values() if evicted else ():
             if live.hold in evicted:

@@ -13,13 +13,14 @@ from django.conf import settings
 from django.db import connection
 
 from portal.jobs import sql
-from portal.matchmaking.explain import STARTING, Explainer
+from portal.matchmaking.explain import Explainer
 from portal.matchmaking.why import Why
 from portal.refusals import Refusal
 from portal.workflows.explaining import Gates
 from roost.reasons import Reason
 
-from . import service
+from . import reasons, service
+from .hearsay import Answers, Hearsay
 from .state import State
 from .steps import NO_PAST, pasts
 
@@ -97,8 +98,7 @@ def why_jobs(batch_id: int, procs: Sequence[int]) -> dict[int, Why]:
 
 def why_batches(batch_ids: Collection[int]) -> dict[int, Why]:
     """Of batches with idle jobs: the reason of most of them."""
-    answers = ask(partial(explain_batches, batch_ids=batch_ids)) if batch_ids else None
-    return dict.fromkeys(batch_ids, _UNANSWERED) | (answers or {})
+    return dict.fromkeys(batch_ids, _UNANSWERED) | (_hearsay.whys(batch_ids) if batch_ids else {})
 
 
 @answerable
@@ -124,11 +124,13 @@ def explain_jobs(state: State, batch_id: int, procs: Sequence[int]) -> dict[int,
 
 
 @answerable
-def explain_batches(state: State, batch_ids: Collection[int]) -> dict[int, Why]:
-    explainer, answers = Explainer(state.pool, state.clock), {}
-    for batch in filter(None, map(state.backlog.batches.get, for_a_while(batch_ids))):
-        lane = max(batch.queued.lanes.values(), key=lambda lane: lane.count, default=None)
-        answers[batch.id] = explainer.why(lane.waiter, lane.head.request) if lane else STARTING
-        if batch.is_workflow and not lane:
-            answers[batch.id] = Why(Reason.PARENT, "They wait for the nodes that are running.")
-    return answers
+def explain_batches(state: State, batch_ids: Collection[int]) -> Answers:
+    batches = list(filter(None, map(state.backlog.batches.get, batch_ids)))
+    if state.reasons.are_kept:
+        return Answers(state.reasons.of(batches, state.clock), may_be_kept=True)
+    explainer = Explainer(state.pool, state.clock)
+    whys = {batch.id: reasons.why_batch(explainer, batch) for batch in for_a_while(batches)}
+    return Answers(whys, may_be_kept=False)
+
+
+_hearsay = Hearsay(lambda batch_ids: ask(partial(explain_batches, batch_ids=batch_ids)))

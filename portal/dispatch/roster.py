@@ -10,6 +10,7 @@ from django.db.models import Q
 
 from portal.accounts.models import User
 from portal.installers.models import upgrade_for
+from portal.jobs import sql
 from portal.matchmaking.machines import Machine
 from portal.matchmaking.pool import Clock, Pool
 from portal.matchmaking.sharing import Account, decayed
@@ -18,6 +19,12 @@ from roost import protocol
 
 if TYPE_CHECKING:
     from .attempts import Live
+
+# All that `read_machines` takes from the row of a machine that it knows.
+_GLANCE = (
+    *("pk", "quarantined", "runs_local_jobs", "is_portals_own", "name", "owner__username"),
+    *("group", "standing", "upgrade_order__text"),
+)
 
 
 @dataclass(eq=False)
@@ -49,6 +56,8 @@ class Roster:
         self.agents: dict[int, Agent] = {}
         self.users: dict[int, Account] = {}
         self.groups: dict[int, Account] = {}
+        self._glances: dict[int, tuple[Any, ...]] = {}
+        self._common: object = None  # what bears on every machine
 
     def update_presence(self, agent: Agent) -> None:
         if agent.machine.absence != agent.absence:
@@ -58,13 +67,16 @@ class Roster:
     def read_machines(self, clock: Clock) -> tuple[list[Agent], list[Agent]]:
         """Returns the agents with new orders, and those that are revoked."""
         enrolled = models.Machine.objects.exclude(standing=models.Standing.REVOKED)
-        rows = {
-            row.pk: row for row in enrolled.select_related("owner", "upgrade_order").defer("advert")
-        }
+        glances = {row[0]: row for row in enrolled.order_by("pk").values_list(*_GLANCE)}
         layers = stored_layers()
-        chosen = any(row.runs_local_jobs for row in rows.values())
-        reordered = []
-        for row in rows.values():
+        chosen = any(row[2] for row in glances.values())
+        common = chosen, {scope: layer.text for scope, layer in layers.items()}
+        if common != self._common:
+            self._common, self._glances = common, {}
+        stale = [key for key, row in glances.items() if not self._is_current(row)]
+        self._glances, reordered = glances, []
+        whole = enrolled.select_related("owner", "upgrade_order").order_by("pk")
+        for row in (row for some in sql.chunks(stale, 500) for row in whole.filter(pk__in=some)):
             agent = self.agents.get(row.pk) or self.add(row, clock)
             machine = agent.machine
             if machine.quarantined != bool(row.quarantined):
@@ -79,7 +91,14 @@ class Roster:
                 agent.orders = orders
                 reordered.append(agent)
                 self.update_presence(agent)
-        return reordered, [agent for key, agent in self.agents.items() if key not in rows]
+        return reordered, [agent for key, agent in self.agents.items() if key not in glances]
+
+    def _is_current(self, glance: tuple[Any, ...]) -> bool:
+        """Every enrolment and every sweep asks, and to read a whole row costs twenty glances."""
+        key, quarantined = glance[:2]
+        agent = self.agents.get(key)
+        is_same = agent is not None and agent.machine.quarantined == bool(quarantined)
+        return is_same and self._glances.get(key) == glance
 
     def add(self, row: models.Machine, clock: Clock) -> Agent:
         machine = Machine(row.pk, row.name, row.owner.username, row.group)

@@ -16,10 +16,11 @@ from django.db import InterfaceError, OperationalError, connection
 from portal.jobs import notify
 from portal.matchmaking.pool import Clock
 from portal.refusals import Refusal
+from roost.protocol import Heartbeat, Progress, Reports
 
 from . import counters
 from .dispatcher import Dispatcher
-from .events import CLOSE_TRY_AGAIN, Close, Event
+from .events import CLOSE_TRY_AGAIN, Close, Event, Received
 from .sessions import Sessions
 from .state import State
 
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _MAX_EVENTS_PER_CYCLE = 500
 _MAX_PAUSE_SECONDS = 10
+_ROUTINE_SECONDS = 0.1
 
 
 class _Question(NamedTuple):
@@ -138,12 +140,22 @@ class Service:
 
     def _take(self, wake_at: float) -> list[Event | _Question | None]:
         """Whatever arrived during the last commit shares the next one."""
-        taken = []
+        taken: list[Event | _Question | None] = []
         with suppress(queue.Empty):
-            taken.append(self._inbox.get(timeout=max(0, wake_at - time.monotonic())))
             while len(taken) < _MAX_EVENTS_PER_CYCLE:
-                taken.append(self._inbox.get_nowait())
+                taken.append(self._inbox.get(timeout=max(0, wake_at - time.monotonic())))
+                patience = _ROUTINE_SECONDS if _is_routine(taken[-1]) else 0
+                wake_at = min(wake_at, time.monotonic() + patience)
         return taken
+
+
+def _is_routine(event: object) -> bool:
+    """A heartbeat or a job's usage. Nobody waits for these, and a large pool sends many."""
+    match isinstance(event, Received) and event.message:
+        case Reports(reports=reports):
+            return all(isinstance(each, Progress) and each.usage for each in reports)
+        case message:
+            return isinstance(message, Heartbeat)
 
 
 def _answer(question: _Question, state: State) -> None:

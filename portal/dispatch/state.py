@@ -17,6 +17,7 @@ from roost.submit.staging import StagingError
 from .attempts import Live, prepare
 from .backlog import Backlog, OpenBatch
 from .events import Close, Send
+from .reasons import Reasons
 from .roster import Agent, Roster
 from .steps import NO_PAST, pasts
 
@@ -29,6 +30,7 @@ class State:
         self.lives: dict[str, Live] = {}
         self.watched: dict[str, Live] = {}  # those with a policy that time can trip
         self.tallies = Tallies()
+        self.reasons = Reasons(self.pool)
         self.begin(clock)
 
     def begin(self, clock: Clock) -> None:
@@ -57,8 +59,7 @@ class State:
         batch = self.backlog.read(batch_id, self.clock, holds)
         if batch is None and (deleted := self.backlog.batches.get(batch_id)):
             self.backlog.close(deleted)
-            own = [live for live in self.lives.values() if live.batch is deleted]
-            self.stop(live for live in own if not live.stopping)
+            self.stop(live for live in deleted.lives.values() if not live.stopping)
         if batch and batch.lives:
             own = self.stop_ended(batch)
             known = pasts(batch_id, [live.proc for live in own])
@@ -72,7 +73,7 @@ class State:
         keys = (job_id(batch.id, 0), job_id(batch.id, PROC_MASK))
         attempts = models.Attempt.objects.filter(models.LIVE, job__pk__range=keys)
         still = set(attempts.values_list("pk", flat=True))
-        own = [live for live in self.lives.values() if live.batch is batch]
+        own = list(batch.lives.values())
         self.stop(live for live in own if live.id not in still and not live.stopping)
         return own
 
@@ -87,8 +88,7 @@ class State:
             self.changed_machines.add(agent.machine.id)
 
     def add(self, live: Live) -> None:
-        self.lives[live.id] = live.agent.lives[live.id] = live
-        live.batch.lives += 1
+        self.lives[live.id] = live.agent.lives[live.id] = live.batch.lives[live.id] = live
         self._watch(live)
         self._touch(live)
 
@@ -98,9 +98,8 @@ class State:
             self.watched[live.id] = live
 
     def remove(self, live: Live) -> None:
-        del self.lives[live.id], live.agent.lives[live.id]
+        del self.lives[live.id], live.agent.lives[live.id], live.batch.lives[live.id]
         self.watched.pop(live.id, None)
-        live.batch.lives -= 1
         self.pool.release(live.hold, self.clock.now)
         self._touch(live)
 

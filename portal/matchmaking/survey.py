@@ -59,6 +59,8 @@ class Survey:
         self.kinds = list(kinds.values())
         self.total = len(machines_of(self.kinds))
         self.names_amounts = True  # or else its words must hold for a whole `size_class`
+        self._last_request: Request | None = None
+        self._last_unmet: list[tuple[Kind, frozenset[Demand]]] = []
         totals = (kind.slots[0].total.basics for kind in self.kinds)
         self._sizes = [sorted(set(each)) for each in zip(*totals, strict=True)]
 
@@ -72,10 +74,14 @@ class Survey:
         return [*sizes, *flexible, *self.clauses, *([LOCAL] if self.shape.local else [])]
 
     def unmet(self, request: Request) -> list[tuple[Kind, frozenset[Demand]]]:
-        sizes = _size_demands(request)
-        return [
-            (kind, kind.unmet | self._lacks(kind.slots[0], request, sizes)) for kind in self.kinds
-        ]
+        """One answer asks this several times, and a pool may have a kind for each machine."""
+        if request != self._last_request:
+            sizes, self._last_request = _size_demands(request), request
+            self._last_unmet = [
+                (kind, kind.unmet | self._lacks(kind.slots[0], request, sizes))
+                for kind in self.kinds
+            ]
+        return self._last_unmet
 
     def _lacks(self, slot: Slot, request: Request, sizes: dict[str, Demand]) -> set[Demand]:
         if request.flexible:

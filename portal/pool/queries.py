@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
+from django.db.models import QuerySet
 
 from portal.jobs.models import LIVE, Attempt, Bar
 from portal.matchmaking import machines as matching
@@ -20,6 +21,7 @@ from roost.records import DeviceRow, MachineRow, ResourceRow, SlotRow
 from .models import Machine, Standing
 
 MAX_CONSTRAINT_SECONDS = 2.0
+_MACHINES_PER_READ = 128
 # An agent advertises every slot as a new job would find it, so these come from the attempts.
 _UNCLAIMED: dict[str, Value] = {"State": "Unclaimed", "Activity": "Idle"}
 _CLAIMED: dict[str, Value] = {"State": "Claimed", "Activity": "Busy"}
@@ -81,17 +83,13 @@ def _rows(
     wanted: _Constraint | None, after: int, ids: Collection[int] | None
 ) -> Iterator[MachineRow]:
     machines = Machine.objects.exclude(standing=Standing.REVOKED).filter(pk__gt=after)
-    attempts = Attempt.objects.filter(LIVE, machine__gt=after)
     if ids is not None:
-        machines, attempts = machines.filter(pk__in=ids), attempts.filter(machine__in=ids)
-    held: defaultdict[int, list[_Held]] = defaultdict(list)
-    for machine_id, *share in attempts.values_list("machine", *_Held._fields):
-        held[machine_id].append(_Held(*share))
+        machines = machines.filter(pk__in=ids)
     local = local_machines()
     bars = Counter(Bar.objects.filter(batch__finished=None).values_list("machine", flat=True))
-    for machine in machines.select_related("owner").order_by("pk"):
+    for machine, held in _with_attempts(machines):
         advert = msgspec.json.decode(machine.advert, type=Advert) if machine.advert else _NO_ADVERT
-        slots = [_slot_row(slot, held[machine.pk]) for slot in advert.slots]
+        slots = [_slot_row(slot, held) for slot in advert.slots]
         use = _use(slots)
         ad = machine_ad(machine.name, machine.owner.username, machine.group, advert, use)
         if wanted is None or any(
@@ -100,6 +98,20 @@ def _rows(
             row = _row(machine, advert, slots, ad)
             row.runs_local_jobs, row.bars = machine.pk in local, bars[machine.pk]
             yield row
+
+
+def _with_attempts(machines: QuerySet[Machine]) -> Iterator[tuple[Machine, list[_Held]]]:
+    """Some at a time, so that one page of a large pool does not read all of it."""
+    some, after = machines.select_related("owner").order_by("pk"), 0
+    while found := list(some.filter(pk__gt=after)[:_MACHINES_PER_READ]):
+        held: defaultdict[int, list[_Held]] = defaultdict(list)
+        attempts = Attempt.objects.filter(LIVE, machine__in=found)
+        for machine_id, *share in attempts.values_list("machine", *_Held._fields):
+            held[machine_id].append(_Held(*share))
+        yield from ((machine, held[machine.pk]) for machine in found)
+        if len(found) < _MACHINES_PER_READ:
+            return
+        after = found[-1].pk
 
 
 def local_machines() -> set[int]:
