@@ -6,8 +6,8 @@ Each node runs /bin/true in a sandbox, and keeps its standard output. A run is t
 of the submit command until the command that waits for it returns.
 
 DAGMan is tuned: it looks at its log each second, its least, and may submit a whole fan at once.
-That run takes about five minutes. With --stock it keeps its own settings, and the chain alone takes
-over a quarter of an hour.
+Even so a node of the chain takes it two seconds, so a run needs about five minutes. With --stock it
+keeps its own settings, looks every five seconds, and needs several times as long.
 """
 
 import argparse

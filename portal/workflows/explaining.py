@@ -49,16 +49,20 @@ class Gates:
         return self._told[parents]
 
     def _undone_parents(self, run: Run) -> Iterator[Run]:
-        for parent in self._nodes.some(run.spec.parents):
-            if parent.phase != Phase.DONE:
-                yield from [parent] if parent.name else self._undone_parents(parent)
+        below, seen = [run], set[Run]()
+        for each in below:
+            for parent in self._nodes.some(each.spec.parents):
+                if parent.phase != Phase.DONE and parent not in seen:
+                    seen.add(parent)
+                    below += [] if parent.name else [parent]
+                    yield from [parent] if parent.name else []
 
 
 def _listed(runs: Iterable[Run]) -> str:
-    unique = list(dict.fromkeys(runs))
-    names = [shown(run.name) for run in unique[:_NAMED]]
-    if len(unique) > _NAMED:
-        names.append(f"{len(unique) - _NAMED:,} more")
+    awaited = list(runs)
+    names = [shown(run.name) for run in awaited[:_NAMED]]
+    if len(awaited) > _NAMED:
+        names.append(f"{len(awaited) - _NAMED:,} more")
     if len(names) < 2:
         return f"node {names[0]}" if names else "its turn"
     return f"nodes {', '.join(names[:-1])} and {names[-1]}"

@@ -115,6 +115,7 @@ class Graft:
     def _place(self, run: Run, planned: Planned, stage: Stage) -> None:
         steps, old = planned.steps.get(stage, []), run.jobs.get(stage, range(0))
         stored = sql.run(_STEPS, [self._batch, old.start, old.stop]) if old and steps else []
+        run.spec.may_change |= bool(self._start)  # they were checked under other numbers
         if steps and [count for _, count in stored] == [step.count for step in steps]:
             keys = (key for key, _ in stored)
             self._rewritten.update(zip(keys, _stored(steps, old.start), strict=True))

@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import lru_cache
 
 from portal.jobs import definitions, sql
-from portal.jobs.models import Batch
+from portal.jobs.models import Batch, Step
 from portal.storage import folders
 from roost.dag.planning import Planned, plan_late
 from roost.dag.review import review
@@ -16,7 +16,7 @@ from roost.submit.views import ManifestView
 from . import macros
 from .folder import Folder, NodeView
 from .grafting import Graft
-from .ledger import Ledger
+from .ledger import Ledger, opening
 from .store import Nodes, Run
 
 _NO_FILES = ManifestView(Manifest(), lambda *_: b"")
@@ -38,6 +38,15 @@ def read_again(nodes: Nodes, ledger: Ledger, folder: Folder, run: Run) -> None:
     if not (reviewed := review(plan, files)).ok:
         raise DescriptionError(*reviewed.findings)
     Graft(nodes, ledger, upload, version).apply(run, plan, whole=False)
+
+
+def try_jobs(nodes: Nodes, run: Run) -> None:
+    """With the macros that they are about to get. Raises DescriptionError."""
+    procs, live = run.jobs["job"], macros.of_jobs(nodes, run)
+    steps = Step.objects.filter(batch=nodes.batch, first__gte=procs.start, first__lt=procs.stop)
+    for step in steps.select_related("batch").defer("definition", "batch__source"):
+        step.macros = {name: str(value) for name, value in live.items()} | opening()
+        definitions.of(step).job(1, step.first)
 
 
 def _is_rewritten(folder: Folder, run: Run) -> bool:

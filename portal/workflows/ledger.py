@@ -1,6 +1,7 @@
 """What a workflow does to its batch's jobs and steps. Moves are gathered, and applied in sets."""
 
 import json
+import secrets
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -19,6 +20,11 @@ NOT_SUBMITTED, REMOVED, NOT_RUN = -1001, -1002, -1004
 class Outcome(NamedTuple):
     ok: bool
     code: int
+
+
+def opening() -> dict[str, str]:
+    """Each opening of a step gives other macros, so no process keeps its earlier definition."""
+    return {"": secrets.token_hex(8)}
 
 
 class Ledger:
@@ -44,10 +50,9 @@ class Ledger:
         self._due.clear()
 
     def open(self, procs: range, macros: Mapping[str, object]) -> None:
-        """Each opening gives other macros, so no process keeps the step's earlier definition."""
         texts = {name: str(value) for name, value in macros.items()}
         self._last_opened = procs
-        self._gates[procs] = json.dumps(texts | {"": timezone.now().isoformat()})
+        self._gates[procs] = json.dumps(texts | opening())
 
     def close(self, procs: range) -> None:
         self._gates[procs] = None

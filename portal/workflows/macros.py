@@ -12,6 +12,8 @@ from .ledger import Ledger
 from .models import Phase
 from .store import Nodes, Run
 
+_LONGEST = 5000
+
 
 def of_jobs(nodes: Nodes, run: Run) -> dict[str, object]:
     scope = nodes.scope_of(run)
@@ -24,7 +26,10 @@ def of_stage(nodes: Nodes, ledger: Ledger, run: Run, stage: Stage) -> dict[str, 
         return of_jobs(nodes, run)
     values = _script_values(nodes, ledger, run)
     names = filter(None, (macro_of(word, stage) for word in script.words[1:]))
-    return {name: shield(str(values[name.removeprefix("script_")]())) or "-" for name in names}
+    return {
+        name: shield(str(values[name.removeprefix("script_")]())[:_LONGEST]) or "-"
+        for name in names
+    }
 
 
 def _script_values(nodes: Nodes, ledger: Ledger, run: Run) -> dict[str, Callable[[], object]]:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 from portal.jobs.moves import Cause, Move
+from portal.refusals import Refusal
 from roost.dag.nodes import ROOT, Stage
 from roost.reasons import Reason
 from roost.submit.findings import DescriptionError, shown
@@ -119,22 +120,27 @@ class Progress:
 
     def _start_job(self, run: Run) -> None:
         run.phase = Phase.JOB
-        if late.is_due(self.folder, run) and not self._read_again(run):
+        is_due = late.is_due(self.folder, run)
+        if (is_due or run.spec.may_change) and not self._prepare(run, is_due):
             return
         if run.is_subdag:
             self.recount(run)
         else:
             self._enter(run, Phase.JOB)
 
-    def _read_again(self, run: Run) -> bool:
+    def _prepare(self, run: Run, reads: bool) -> bool:
         """Whether its jobs may start now."""
         if self._reading_seconds > READING_SECONDS:
             run.phase, self.is_behind = Phase.READY, True
             return False
         started = time.thread_time()
         try:
-            late.read_again(self.nodes, self.ledger, self.folder, run)
-        except DescriptionError as error:
+            if reads:
+                late.read_again(self.nodes, self.ledger, self.folder, run)
+                self.reshaped()
+            if not run.is_subdag:
+                late.try_jobs(self.nodes, run)
+        except (DescriptionError, Refusal) as error:  # the latter, if the storage has lost a file
             cause = Cause(Reason.BAD_DESCRIPTION, str(error)[:2000].replace("\0", " "))
             self.ledger.move(Move.REFUSE, run.jobs.get("job", ()), cause)
             self._sweep_within(run, Phase.CANCELLED, cause._replace(code=Reason.PARENT_FAILED))
@@ -142,7 +148,6 @@ class Progress:
             return False
         finally:
             self._reading_seconds += time.thread_time() - started
-        self.reshaped()
         return True
 
     def _enter(self, run: Run, phase: Phase) -> None:

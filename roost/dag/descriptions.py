@@ -26,6 +26,11 @@ _LIVE = re.compile(rf"[(,]\s*({'|'.join(LIVE_MACROS)})\s*[),:]", re.I)
 _DECIDING = re.compile(r"^[ \t]*(if|elif|queue|include)\b[^\n$]*\$", re.I | re.M)
 
 
+def reads_live_macros(record: StepRecord) -> bool:
+    texts = (*(each.text for each in record.macros), *map("".join, record.items.columns))
+    return any("$" in text and (_LIVE.search(text) or "($" in text) for text in texts)
+
+
 def turns_on_live_macros(node: Node, text: str) -> bool:
     """Whether they may decide which lines of the description count, or how many jobs it makes."""
     texts = (text, *(each.text for each in node.variables.values()))

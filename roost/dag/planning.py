@@ -18,7 +18,7 @@ from roost.submit.submitter import Submitter
 from roost.submit.values import NodeFrame
 
 from . import limits, reading, whole_folders
-from .descriptions import NodeReader, own_macros, turns_on_live_macros
+from .descriptions import NodeReader, own_macros, reads_live_macros, turns_on_live_macros
 from .nodes import ROOT, STAGES, Node, Place, Stage
 from .patterns import Pattern, macros_of
 from .reading import Dag, at
@@ -163,6 +163,9 @@ class _Planner:
 
     def _add(self, planned: Planned, stage: Stage, steps: list[Step]) -> None:
         planned.steps[stage] = steps
+        planned.node.may_change |= stage == "job" and any(
+            reads_live_macros(each.record) for each in steps
+        )
         self.steps += steps
         if self._next > limits.JOBS:
             message = f"A workflow may have at most {limits.JOBS:,} jobs. Split this one."
@@ -269,10 +272,10 @@ class _Planner:
         texts = (text, *(each.text for each in node.variables.values()))
         if not any("dag_parent_names" in each.lower() for each in texts):
             return []
-        names = islice(self._parent_names(node), _PARENTS_NAMED + 1)
-        listed = list(dict.fromkeys(map(shielding.shield, names)))
+        numbers, names = list(node.parents[: _PARENTS_NAMED + 1]), dict[str, None]()
+        for number in islice(numbers, 10 * _PARENTS_NAMED):
+            parent = self.nodes[number].node
+            names[shielding.shield(parent.name)] = None
+            numbers += parent.parents[: _PARENTS_NAMED + 1] if parent.kind == "join" else ()
+        listed = [name for name in names if name]
         return [Definition("DAG_PARENT_NAMES", ",".join(listed) * (len(listed) <= _PARENTS_NAMED))]
-
-    def _parent_names(self, node: Node) -> Iterator[str]:
-        for parent in (self.nodes[each].node for each in node.parents):
-            yield from self._parent_names(parent) if parent.kind == "join" else [parent.name]

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from roost.submit.limits import TooLarge
+
+from . import limits
 from .nodes import Node, Script, Variable
 from .syntax import Statement, Words, pairs
 
@@ -33,6 +36,14 @@ def _variables(statement: Statement) -> Setting:
 
 def _script(statement: Statement) -> Setting:
     """A HOLD script sets no field."""
+    if (
+        len(statement.rest) > limits.SCRIPT_LENGTH
+        or statement.rest.count("$") > limits.SCRIPT_MACROS
+    ):
+        raise TooLarge(
+            f"A SCRIPT line may have at most {limits.SCRIPT_LENGTH:,} characters and"
+            f" {limits.SCRIPT_MACROS} macros. Have the script read a file."
+        )
     words, defer, debug = Words(statement, quotes=False), None, None
     if words.option("DEFER"):
         defer = words.number("an exit code"), words.number("a number of seconds", 0)

@@ -179,3 +179,12 @@ def test_a_node_that_fails_without_running_anything_is_not_retried_for_ever(flow
     flow.start("JOB A a.sub\nJOB B late.sub\nPARENT A CHILD B\nRETRY B 999999999")
     flow.end("A")
     assert flow.nodes["B"] == "failed"
+
+
+def test_a_retry_for_which_the_description_makes_no_job_fails_the_node(flow):
+    text = "executable = run.sh\nrequest_memory = $CHOICE(RETRY, 100, 200)\nqueue"
+    batch = flow.start("JOB A r.sub\nRETRY A 5", {"r.sub": text})
+    flow.end("A", 1)
+    assert flow.claim("A").memory_mb == 200
+    flow.end("A", 1)
+    assert (job(batch).reason_code, job(batch).reason[:7]) == ("bad_description", "r.sub:2")
