@@ -12,7 +12,7 @@ from portal.refusals import Refusal
 
 def answer(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Refusal):
-        return Response(error.as_json(), status=error.status)
+        return Response(error.as_json(), status=error.status, headers=error.headers)
     response = exception_handler(error, context)
     if response is None:
         return None

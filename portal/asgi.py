@@ -13,7 +13,7 @@ _django: Any = get_wsgi_application()
 from channels.routing import URLRouter
 from django.urls import re_path
 
-from portal import housekeeping, outages
+from portal import admission, housekeeping, outages
 from portal.accounts import sockets
 from portal.accounts.revocation import until_revoked
 from portal.bridge import bridged
@@ -29,6 +29,7 @@ _browsers = sockets.for_signed_in_users(URLRouter(_socket_routes))
 
 
 @outages.answered
+@admission.admitted
 @until_revoked
 async def application(scope: Any, receive: Any, send: Any) -> None:
     if scope["type"] == "lifespan":

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
 from django.db import connection, transaction
 
+from portal.threads import SharedThreads
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_threads = ThreadPoolExecutor(max_workers=6, thread_name_prefix="database")
+_threads = SharedThreads("database", threads=6, share=3)
 
 
 def write() -> transaction.Atomic:

@@ -19,5 +19,10 @@ class Refusal(Exception):
         self.status = status
         self.extra = dict(extra or {})
 
+    @property
+    def headers(self) -> dict[str, str]:
+        seconds = self.extra.get("retry_after")
+        return {} if seconds is None else {"Retry-After": str(seconds)}
+
     def as_json(self) -> dict[str, object]:
         return {"detail": self.message, "code": self.code, **self.extra}

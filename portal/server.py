@@ -11,11 +11,37 @@ from typing import Any
 
 import uvicorn
 from django.urls import get_resolver
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from roost import protocol
 
 GRACE_SECONDS = 2.0  # for requests under way at a stop
 OPEN_FILES = 65_536  # a machine keeps two connections, and the usual limit is 1,024
+MAX_HEAD_BYTES = 256 * 2**10
+
+
+class _BoundedHeads(HttpToolsProtocol):
+    """httptools gathers an address and headers of any size."""
+
+    _head_bytes: int | None = 0  # None within a body
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            room = MAX_HEAD_BYTES - self._head_bytes
+            self._head_bytes += len(data)
+            if len(data) > room and b"\r\n\r\n" not in data[:room]:
+                most = f"{MAX_HEAD_BYTES // 2**10} KiB"
+                self.send_400_response(f"An address and its headers may have at most {most}.")
+                return
+        super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
 
 
 class Server(uvicorn.Server):
@@ -23,7 +49,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 application,
-                http="httptools",
+                http=_BoundedHeads,
                 ws="websockets-sansio",
                 log_config=None,
                 access_log=False,

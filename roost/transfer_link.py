@@ -1,5 +1,6 @@
 """A transfer's requests, which are tried again while a fault looks temporary."""
 
+import random
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ T = TypeVar("T")
 
 _TIMEOUTS = (30, 300)  # to connect or to send a piece; to hear an answer
 _TEMPORARY = {408, 423, 429, 502, 503, 504}
+_LONGEST_PAUSE_SECONDS = 10
 _OFFER_AGAIN = {"no_upload", "wrong_offset"}
 _BROKEN = (
     requests.ConnectionError,
@@ -34,6 +36,8 @@ class TransferError(Exception):
 
 class _Temporary(TransferError):
     """Worth trying again within moments."""
+
+    pause = 0.0  # if the portal asked for one
 
 
 class Link:
@@ -65,12 +69,12 @@ class Link:
             try:
                 with self._naming_network_faults():
                     return attempt()
-            except _Temporary:
+            except _Temporary as fault:
                 if advance() > furthest:
                     furthest, deadline, delay = advance(), time.monotonic() + self._patience, 0.1
                 if time.monotonic() >= deadline:
                     raise
-            time.sleep(delay)
+                time.sleep(max(delay, fault.pause))
             delay = min(2 * delay, 3.0)
 
     @contextmanager
@@ -92,6 +96,13 @@ class Link:
             raise TransferError(f"Cannot ask {self._url}: {error}", code="unreachable") from error
 
 
+def asked_pause(response: requests.Response) -> float:
+    """After a 429 that soon passes; else 0. Clients that were refused together return apart."""
+    text = response.headers.get("Retry-After", "") if response.status_code == 429 else ""
+    seconds = int(text) if text.isdecimal() and len(text) < 9 else 0
+    return seconds * random.uniform(1, 1.5) if seconds <= _LONGEST_PAUSE_SECONDS else 0
+
+
 def _refusal(response: requests.Response) -> TransferError:
     status = response.status_code
     try:
@@ -99,8 +110,12 @@ def _refusal(response: requests.Response) -> TransferError:
         message, code = str(body["detail"]), str(body.get("code", ""))
     except (ValueError, TypeError, KeyError):  # a proxy's page
         message, code = f"{response.url} answered {status} {response.reason}.", ""
+    if code == "too_many_uploads":  # that takes days to pass
+        return TransferError(message, True, code, status)
     if status in _TEMPORARY or code in _OFFER_AGAIN:
-        return _Temporary(message, True, code, status)
+        fault = _Temporary(message, True, code, status)
+        fault.pause = asked_pause(response)
+        return fault
     return TransferError(message, status >= 500 and code != "damaged", code, status)
 
 

@@ -18,6 +18,7 @@ from roost.submit import staging
 from roost.submit.job import Job
 
 from .backlog import OpenBatch
+from .log_rate import Allowance, for_a_job
 from .policy import Options
 from .roster import Agent
 from .steps import OpenStep, Past
@@ -50,6 +51,7 @@ class Live:
     # It has ended in the database, and keeps its slot until the machine says that it is gone.
     stopping: bool = False
     log_ends: dict[str, int] = field(default_factory=dict)
+    log_allowance: Allowance = field(default_factory=for_a_job)
 
     @property
     def proc(self) -> int:

@@ -108,12 +108,17 @@ class Inbound:
         elif isinstance(report, Progress):
             self._progress(live, report)
         elif isinstance(report, Log):
-            append_log(report, live.log_ends)
-            self.state.changed_logs.add(job_id(live.batch.id, live.proc))
+            self._log(live, report)
         elif isinstance(report, Checkpoint):
             self.state.lock(live.batch.id)
             self.endings.returns.checkpoint(live.batch.owner_id, agent.machine.id, report)
             live.stretch_started = self.state.clock.now
+
+    def _log(self, live: Live, report: Log) -> None:
+        state, size = self.state, len(report.data)
+        if state.log_rate.admits(live.batch.owner_id, live.log_allowance, size, state.clock.now):
+            append_log(report, live.log_ends)
+            state.changed_logs.add(job_id(live.batch.id, live.proc))
 
     def _progress(self, live: Live, report: Progress) -> None:
         self.state.lock(live.batch.id)

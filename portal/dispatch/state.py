@@ -17,6 +17,7 @@ from roost.submit.staging import StagingError
 from .attempts import Live, prepare
 from .backlog import Backlog, OpenBatch
 from .events import Close, Send
+from .log_rate import LogRate
 from .reasons import Reasons
 from .roster import Agent, Roster
 from .steps import NO_PAST, pasts
@@ -31,6 +32,7 @@ class State:
         self.watched: dict[str, Live] = {}  # those with a policy that time can trip
         self.tallies = Tallies()
         self.reasons = Reasons(self.pool)
+        self.log_rate = LogRate()
         self.begin(clock)
 
     def begin(self, clock: Clock) -> None:

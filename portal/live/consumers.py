@@ -8,6 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, ClassVar
 
+from channels.exceptions import StopConsumer
 from channels.generic.websocket import AsyncJsonWebsocketConsumer
 from django.conf import settings
 from django.contrib import auth
@@ -26,6 +27,7 @@ LONGEST_PAUSE = 5.0
 TIME_SHARE = 0.2
 PAGE_IS_GONE = 4403
 _TRY_AGAIN = 4500
+_NOT_A_PAGE = 4400
 # What a server raises for a message to a browser that has just left. Its disconnect follows.
 _HUNG_UP = (OSError, RuntimeError)
 
@@ -59,7 +61,9 @@ class FeedConsumer(AsyncJsonWebsocketConsumer):
         self._pump = asyncio.create_task(self._serve())
 
     async def receive(self, *args: Any, **kwargs: Any) -> None:
-        """A page has nothing to say."""
+        """A page has nothing to say. Channels spends a shared thread on each message."""
+        await self.close(_NOT_A_PAGE)
+        raise StopConsumer
 
     async def send_json(self, content: Any, close: bool = False) -> None:
         with suppress(*_HUNG_UP):

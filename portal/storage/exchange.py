@@ -86,9 +86,12 @@ class Exchange:
         self.length(MAX_JSON_BYTES)
         return decode(b"".join([piece async for piece in self.body()]), shape)
 
-    async def answer(self, value: object, status: int = 200) -> None:
+    async def answer(
+        self, value: object, status: int = 200, more: Mapping[str, str] | None = None
+    ) -> None:
         body = msgspec.json.encode(value)
         headers = {"Content-Type": "application/json", "Content-Length": str(len(body))}
+        headers.update(more or {})
         if status == 401:
             headers["WWW-Authenticate"] = "Bearer"
         await self.start(status, headers)
@@ -111,7 +114,7 @@ class Exchange:
                 # The server drops the connection, so the reader sees an unfinished body.
                 log.warning("A download was broken off. %s", refusal.message)
                 return
-            await self.answer(refusal.as_json(), refusal.status)
+            await self.answer(refusal.as_json(), refusal.status, refusal.headers)
 
     async def finish(self, body: bytes = b"") -> None:
         await self._send({"type": "http.response.body", "body": body})

@@ -86,6 +86,7 @@ def one_more_download(holder: str) -> Iterator[None]:
             "Try again when one has ended.",
             code="too_many_downloads",
             status=429,
+            extra={"retry_after": 2},
         )
     _under_way[holder] += 1
     try:

@@ -4,7 +4,6 @@ import asyncio
 import io
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
@@ -25,6 +24,7 @@ from portal.storage import blobs, bulk, handoff, intake, integrity, pieces, rang
 from portal.storage.exchange import Application, Exchange, Interrupted, Receive, Scope, Send
 from portal.storage.store import check_room, reporting_full_disk, spool
 from portal.storage.streaming import one_more_download
+from portal.threads import SharedThreads
 from roost import blob_protocol as wire
 
 P = ParamSpec("P")
@@ -36,11 +36,10 @@ PATIENCE_SECONDS = 20.0  # for work that outlasts a request; below any proxy's t
 _PAUSE_SECONDS = 0.5
 _ROWS_PER_QUERY = 128
 _MAX_PACK_BODY = wire.PACK_PREFIX_BYTES + wire.MAX_JSON_BYTES + wire.MAX_PACK_BYTES
+_DISK_SHARE = 8 if settings.ROOST_S3 else 4
 
 # Apart from the database's threads, which a slow disk must not use up.
-_disk_threads = ThreadPoolExecutor(
-    max_workers=16 if settings.ROOST_S3 else 4, thread_name_prefix="storage"
-)
+_disk_threads = SharedThreads("storage", 2 * _DISK_SHARE, _DISK_SHARE)
 
 
 async def _on_disk_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

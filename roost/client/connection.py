@@ -16,6 +16,7 @@ from roost.addresses import pin_in
 from roost.records import Page
 from roost.submit.findings import Finding
 from roost.transfer import TransferError
+from roost.transfer_link import asked_pause
 
 from . import securing
 from .errors import RoostError, Unreachable
@@ -126,14 +127,19 @@ class Connection:
             request.prepare_url(url, params)
             request.prepare_headers({**self.session.headers, **(headers or {})})
             request.prepare_body(data, None)
-            response = self.session.get_adapter(url).send(
-                request,
-                timeout=(min(CONNECT_SECONDS, seconds), seconds),
-                proxies=self.session.proxies,
-            )
-            if not stream:
-                _ = response.content
-            return response
+            deadline = time.monotonic() + seconds
+            while True:
+                response = self.session.get_adapter(url).send(
+                    request,
+                    timeout=(min(CONNECT_SECONDS, seconds), seconds),
+                    proxies=self.session.proxies,
+                )
+                pause = asked_pause(response)
+                if pause or not stream:
+                    _ = response.content
+                if not pause or time.monotonic() + pause > deadline:
+                    return response
+                time.sleep(pause)  # the portal did nothing, so any request may be repeated
 
     def _read(self, response: requests.Response, shape: type[T]) -> T:
         try:
@@ -144,7 +150,7 @@ class Connection:
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise self._strange(response) from None
         passing = response.status_code in _GATEWAY_FAULTS or refusal.code == "disk_full"
-        kind = Unreachable if passing else RoostError
+        kind = Unreachable if passing or asked_pause(response) else RoostError
         raise kind(refusal.detail, refusal.code, response.status_code, refusal.findings)
 
     def _strange(self, response: requests.Response) -> RoostError:

@@ -6,7 +6,7 @@ import { showSelections } from "./selection.js";
 import { keepConnected } from "./socket.js";
 import { rewordTimes } from "./times.js";
 
-const WORDS = { live: "Live", lost: "Reconnecting…" };
+const WORDS = { live: "Live", lost: "Reconnecting…", crowded: "Not live: close some pages" };
 
 function parse(html) {
   const template = document.createElement("template");

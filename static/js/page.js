@@ -6,6 +6,7 @@ import { rewordTimes } from "./times.js";
 
 const TOAST_MS = 6000;
 const FAILED = "The portal met an error. Reload the page and try again.";
+const CROWDED = "You have too many requests open. Try again when some have ended.";
 const toasts = document.getElementById("toasts");
 
 function onClick(selector, handler) {
@@ -70,14 +71,15 @@ document.addEventListener("change", ({ target }) => {
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
   const inDialog = detail.requestConfig.elt.querySelector("[data-refusal]");
   const isToast = detail.xhr.getResponseHeader("HX-Retarget");
+  const failed = detail.xhr.status === 429 && !isToast ? CROWDED : FAILED;
   if (inDialog) inDialog.hidden = !detail.isError;
   if (!detail.isError) return;
   if (inDialog) {
     // An open dialog would cover a toast.
     const reply = new DOMParser().parseFromString(detail.serverResponse, "text/html");
-    inDialog.textContent = isToast ? reply.querySelector("p").textContent : FAILED;
+    inDialog.textContent = isToast ? reply.querySelector("p").textContent : failed;
   } else if (isToast) detail.shouldSwap = true; // htmx would drop a refusal for its status
-  else complain(FAILED);
+  else complain(failed);
   detail.isError = !isToast;
 });
 document.addEventListener("htmx:sendError", () => complain("The portal does not answer. Try again."));

@@ -3,6 +3,7 @@
 const SILENCE_MS = 20000; // the portal speaks every 5 s
 const LONGEST_WAIT_MS = 5000;
 const PAGE_IS_GONE = 4403; // signed out, or no longer allowed
+const TOO_MANY = 4429;
 
 /** `path()` is asked at each connection. Returns a function that ends it for good. */
 export function keepConnected(path, onMessage, onState = () => {}) {
@@ -16,9 +17,9 @@ export function keepConnected(path, onMessage, onState = () => {}) {
     socket.close();
   }
 
-  function retry() {
+  function retry(code) {
     drop();
-    onState("lost");
+    onState(code === TOO_MANY ? "crowded" : "lost");
     const wait = Math.min(250 * 2 ** failures++, LONGEST_WAIT_MS);
     timer = setTimeout(connect, wait * (0.5 + Math.random() / 2));
   }
@@ -32,7 +33,7 @@ export function keepConnected(path, onMessage, onState = () => {}) {
     drop();
     if (document.hidden) return;
     socket = new WebSocket(location.origin.replace("http", "ws") + path());
-    socket.onclose = ({ code }) => (code === PAGE_IS_GONE ? location.reload() : retry());
+    socket.onclose = ({ code }) => (code === PAGE_IS_GONE ? location.reload() : retry(code));
     socket.onmessage = ({ data }) => {
       failures = 0;
       expectMore();

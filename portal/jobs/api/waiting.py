@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import suppress
 from urllib.parse import parse_qs
 
+from portal import admission
 from portal.accounts.authentication import bearer_token, user_for_token
 from portal.db import in_thread
 from portal.jobs import access, notify, sql
@@ -36,7 +37,9 @@ def delayed(site: Application) -> Application:
             await site(scope, receive, send)
             return
         async with exchange.answering_refusals():
-            if await _wait(user, batch, seconds, receive):
+            with admission.parked():
+                is_there = await _wait(user, batch, seconds, receive)
+            if is_there:
                 await site(scope, _no_body, send)
 
     return application
@@ -60,7 +63,7 @@ async def _wait(user: int, batch: int, seconds: float, receive: Receive) -> bool
     """False if the client has gone."""
     if _under_way[user] >= MAX_WAITS:
         message = f"You are waiting {MAX_WAITS} times at once, the most allowed."
-        raise Refusal(message, code="too_many_waits", status=429)
+        raise Refusal(message, "too_many_waits", 429, {"retry_after": 5})
     _under_way[user] += 1
     settled, gone = asyncio.create_task(_settled(batch)), asyncio.create_task(_hang_up(receive))
     try:

@@ -113,7 +113,7 @@ function failure({ status, response }) {
   return new UploadError(
     response?.detail ?? `The portal, or a proxy before it, answered with status ${status}.`,
     code,
-    TEMPORARY_STATUSES.has(status) || OFFER_AGAIN_CODES.has(code),
+    (TEMPORARY_STATUSES.has(status) && code !== "too_many_uploads") || OFFER_AGAIN_CODES.has(code),
   );
 }
 
