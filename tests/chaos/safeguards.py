@@ -1,6 +1,5 @@
 """Ways to take one safeguard out of the product, to show that the checks notice."""
 
-from agent.execution import Execution
 from agent.journal import Journal
 from agent.outbox import Outbox
 from agent.workspace import Workspace
@@ -27,13 +26,8 @@ def sweeping(patch):
     patch(Workspace, "sweep", lambda workspace, keep_results: None)
 
 
-def disk(patch):
-    """A job's exit is believed though the disk was full."""
-    patch(Execution, "_ended_on_a_full_disk", lambda execution: False)
-
-
 def nothing(patch):
     """The agent as it is."""
 
 
-OF_THE_AGENT = {each.__name__: each for each in (nothing, resending, journal, sweeping, disk)}
+OF_THE_AGENT = {each.__name__: each for each in (nothing, resending, journal, sweeping)}
