@@ -2,6 +2,8 @@
 
 from itertools import combinations
 
+from portal.jobs.views.survey import survey
+from portal.storage import folders
 from portal.workflows import drawing, graph
 from tests.workflows.test_progress import DIAMOND, PARTS, TANGLE
 
@@ -41,3 +43,9 @@ def test_the_pages_show_a_nodes_name_as_text(flow, client):
     assert listed.count('<tr id="node-') == 1
     assert "&lt;b&gt;: running" in listed
     assert "<b>: running" not in listed
+
+
+def test_the_submit_page_offers_the_outermost_workflow_first(flow):
+    folder, _ = flow.prepared("SPLICE S a.dag", {"a.dag": "JOB X a.sub", "job.sub": "queue"})
+    offered = survey(folders.view(folder.pk))
+    assert (offered.descriptions, offered.ambiguous) == (["w.dag", "job.sub", "a.sub"], False)

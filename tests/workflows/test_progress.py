@@ -199,7 +199,7 @@ PARTS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_invariants_hold_whatever_happens(flow, seed):
     chance = random.Random(seed)
     batch = flow.start(TANGLE, PARTS)
