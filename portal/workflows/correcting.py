@@ -104,8 +104,7 @@ def _started_in_vain(runs: list[Run]) -> Iterator[Run]:
             undone.discard(join.number)
     for run in runs[1:]:
         if run.phase not in (Phase.WAITING, *ENDED) and not run.is_subdag:
-            is_skipped = run.spec.done or (run.spec.noop and run.phase == Phase.JOB)
-            if is_skipped or not undone.isdisjoint(run.spec.parents):
+            if run.spec.done or not undone.isdisjoint(run.spec.parents):
                 yield run
 
 

@@ -95,6 +95,7 @@ class Graft:
 
     def _update(self, run: Run, planned: Planned, runs: Sequence[Run]) -> None:
         node, scope = planned.node, runs[planned.node.scope]
+        before = dict(run.jobs), run.spec.noop
         is_kept = planned.stands_in and bool(run.name)  # what it had read serves until its turn
         run.spec = replace(
             node,
@@ -105,11 +106,10 @@ class Graft:
         )
         run.name = f"{scope.name}/{node.name}" if scope.name and node.name else node.name
         run.priority, run.rank = planned.priority, rank_of(node, scope.rank)
-        before = dict(run.jobs)
         for stage in STAGES:
             if stage != "job" or not is_kept:
                 self._place(run, planned, stage)
-        if run.jobs != before and before and run.phase not in (Phase.DONE, Phase.WAITING):
+        if (run.jobs, node.noop) != before and run.phase not in (Phase.DONE, Phase.WAITING):
             self.unsettled.append(run)
 
     def _place(self, run: Run, planned: Planned, stage: Stage) -> None:

@@ -1,4 +1,4 @@
-"""How large a workflow may be. docs/workflows.md lists these for users."""
+"""How large a workflow may be. docs/limits.md lists these for users."""
 
 from roost.submit.limits import MB
 

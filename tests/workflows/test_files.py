@@ -188,3 +188,9 @@ def test_a_retry_for_which_the_description_makes_no_job_fails_the_node(flow):
     assert flow.claim("A").memory_mb == 200
     flow.end("A", 1)
     assert (job(batch).reason_code, job(batch).reason[:7]) == ("bad_description", "r.sub:2")
+
+
+def test_a_node_that_is_no_longer_noop_starts_again(flow):
+    flow.start("JOB A a.sub NOOP\nSCRIPT POST A run.sh")
+    flow.act(resume, *flow.prepared("JOB A a.sub\nSCRIPT POST A run.sh"))
+    assert flow.run_out() == ["A", "A:POST"]
