@@ -46,15 +46,16 @@ def pick(items, place):
 class Messages(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.stack = ExitStack()
-        self.stack.enter_context(transaction.atomic())
-        self.stack.callback(transaction.set_rollback, True)
-        folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
-        self.user, self.portal = User.objects.create(username="alice"), Portal()
-        self.folder = upload(self.user)
-        self.agents = [Agent(self.portal, self.user, name, folder) for name in "ab"]
-        for agent in self.agents:
-            self.stack.callback(agent.close)
+        with ExitStack() as stack:
+            stack.enter_context(transaction.atomic())
+            stack.callback(transaction.set_rollback, True)
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            self.user, self.portal = User.objects.create(username="alice"), Portal()
+            self.folder = upload(self.user)
+            self.agents = [Agent(self.portal, self.user, name, folder) for name in "ab"]
+            for agent in self.agents:
+                stack.callback(agent.close)
+            self.stack = stack.pop_all()
         self.policies, self.checked = {}, None
 
     @initialize(policy=st.sampled_from(POLICIES))

@@ -95,7 +95,7 @@ class Agent:
         """As after a kill: only the journal is left."""
         self.close()
         self.journal, self.wire = Journal(self._path), None
-        self.outbox = Outbox(self.journal, None, None, lambda work: work.close())
+        self.outbox = Outbox(self.journal, None, None, lambda work: work.close(), lambda: False)
         self.runner = Runner(lambda claim, holders: None, lambda attempt: 10)
         self.due = []  # what the runner has asked for, and is not done yet
         self.tell(e.Arranged(SLOTS))
