@@ -71,11 +71,11 @@ def main() -> None:
         with production_stack(asked.lease_seconds) as stack:
             try:
                 uvloop.run(asyncio.wait_for(run(stack, asked, sheet), most_seconds))
-            finally:
-                print(*(faults := stack.faults()), sep="\n")
-        sheet.verdicts.append(
-            Verdict("Broken invariants and tracebacks", len(faults), "", "at most")
-        )
+            except TimeoutError as error:
+                sys.exit("\n".join([f"It gave up. {error}", *stack.faults()]))
+            print(*(faults := stack.faults()), sep="\n")
+        name = "Broken invariants and tracebacks"
+        sheet.verdicts.append(Verdict(name, len(faults), "", "at most", 0))
     print(*sheet.lines(), sep="\n")
     sys.exit(not all(verdict.met for verdict in sheet.verdicts))
 

@@ -57,7 +57,7 @@ def _database_bytes(stack: Stack) -> int:
 class _Growth:
     def __init__(self, stack: Stack, sample: int, sheet: Sheet) -> None:
         self.stack, self.sample, self.sheet = stack, sample, sheet
-        ledger = Ledger(_JOB_SECONDS, is_filling=False)
+        ledger = Ledger(_JOB_SECONDS, is_filling=False, is_frozen=True)
         self.fleet = Fleet(stack.site, stack.real_advert(), _MACHINES, _CORES, ledger)
         self.cookie = stack.site.cookie("admin")
 
@@ -65,6 +65,7 @@ class _Growth:
         """Between these runs, the pool stands still."""
         ledger = self.fleet.ledger
         enough = ledger.acknowledged + self.sample
+        await asyncio.to_thread(self.stack.site.submit, "admin", self.sample + 2 * self.fleet.cores)
         self.fleet.thaw()
         await until(lambda: ledger.acknowledged >= enough, f"{self.sample:,} jobs")
         await self.fleet.freeze()
@@ -95,7 +96,6 @@ class _Growth:
 async def run(stack: Stack, asked: Namespace, sheet: Sheet) -> None:
     growth, sizes = _Growth(stack, asked.sample, sheet), (asked.waiting // 10, asked.waiting)
     steps = sizes[0], sizes[1] - sizes[0]
-    stack.site.submit("admin", 2 * asked.sample + growth.fleet.cores)
     try:
         await growth.fleet.join()
         await growth.run_jobs()  # warms every cache
