@@ -54,7 +54,8 @@ class Dispatcher:
             return -math.inf
         return min(self._match_at, self._tick_at, self._periodic.due_at)
 
-    def cycle(self, events: Sequence[Event], clock: Clock) -> list[Send]:
+    def cycle(self, events: Sequence[Event], clock: Clock, behind: bool = False) -> list[Send]:
+        """While it is `behind`, more events wait, so a machine's silence proves nothing."""
         state = self.state
         state.begin(clock)
         ticks, sweeps = clock.now >= self._tick_at, clock.now >= self._sweep_at
@@ -63,8 +64,9 @@ class Dispatcher:
             endings = Endings(state, self._blame)
             self._follow([event for event in events if isinstance(event, Change)], sweeps, endings)
             self._hear(events, endings)
-            if ticks:
+            if ticks and not behind:
                 self._check_leases(endings)
+            if ticks:
                 state.pool.tick()
             endings.write()
             if self._machines_read != state.pool.machines_read:

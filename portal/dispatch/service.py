@@ -122,8 +122,9 @@ class Service:
             ]
             try:
                 if events or time.monotonic() >= dispatcher.wake_at:
+                    behind = len(taken) == _MAX_EVENTS_PER_CYCLE
                     with counters.CYCLE.time():
-                        sends = dispatcher.cycle(events, _clock())
+                        sends = dispatcher.cycle(events, _clock(), behind)
                     self._failures = 0
                     if sends:
                         self._loop.call_soon_threadsafe(self.sessions.deliver, sends)

@@ -7,9 +7,11 @@ import pytest
 from portal.dispatch import hearsay, questions, reasons, roster
 from portal.jobs import actions
 from portal.matchmaking.explain import STARTING
+from portal.matchmaking.pool import Clock
 from portal.pool import queries
 from portal.pool.models import Machine
 from roost.reasons import Reason
+from tests.dispatch.simulation import LEASE, counts
 from tests.e2e.processes import wait_until
 
 
@@ -26,6 +28,17 @@ def test_a_sweep_reads_only_the_machines_that_have_changed(sim, monkeypatch):
     sim.wait(12)
     assert [row.name for row, _ in read] == ["b"]
     assert changed.messages[-1].standing == "draining"
+
+
+def test_no_lease_lapses_while_messages_wait_to_be_read(sim):
+    machine, batch = sim.machine(), sim.submit()
+    for _ in range(2 * LEASE // 10):
+        sim.now += 10
+        sim.dispatcher.cycle([], Clock(sim.now, sim.wall), behind=True)
+    assert counts(batch) == {"running": 1}
+    machine.awake = False
+    sim.wait(1)
+    assert counts(batch) == {"idle": 1}
 
 
 def test_machines_are_listed_with_their_jobs_across_reads(sim, monkeypatch):
