@@ -1,6 +1,7 @@
 """What holds for every request that reaches Django."""
 
 from collections.abc import Callable
+from urllib.parse import unquote
 
 from django.conf import settings
 from django.http import HttpRequest, HttpResponseBase, HttpResponsePermanentRedirect, JsonResponse
@@ -14,6 +15,7 @@ POLICY = (
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'"
 )
+MAX_PARAMETER_LENGTH = 8000  # SQLite refuses a search for more than 50,000 bytes
 
 
 class _Redirect308(HttpResponsePermanentRedirect):
@@ -52,6 +54,32 @@ def _fault(request: HttpRequest) -> Refusal | None:
         return Refusal(f"A request may have at most {limit // 2**20} MiB.", "too_large", 413)
     if "HTTP_TRANSFER_ENCODING" in request.META:  # Django would take its body for empty
         return Refusal("Send the body with a Content-Length.", "length_required", 411)
-    if "\0" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+    return address_fault(request.path, request.META.get("QUERY_STRING", ""))
+
+
+def refuse_nul(body: object) -> None:
+    """Also on SQLite, whose rows must be able to move to PostgreSQL.
+
+    The reader of a description's or a layer's `text` does that itself, and names the line.
+    """
+    pending = [body]
+    while pending:
+        match value := pending.pop():
+            case str() if "\0" in value:
+                raise Refusal("Text cannot hold a NUL character.", "invalid")
+            case list():
+                pending += value
+            case dict():
+                pending += [*value, *(each for name, each in value.items() if name != "text")]
+
+
+def address_fault(path: str, query: str) -> Refusal | None:
+    if "\0" in path or "%00" in query:
         return Refusal("An address cannot hold a NUL character.", "invalid")  # nor can PostgreSQL
+    parts = [path, *(unquote(each.partition("=")[2]) for each in query.split("&"))]
+    if max(map(len, parts)) > MAX_PARAMETER_LENGTH:
+        most = f"{MAX_PARAMETER_LENGTH:,} characters"
+        return Refusal(
+            f"An address's path, and each parameter, may have at most {most}.", "invalid"
+        )
     return None

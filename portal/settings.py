@@ -162,6 +162,7 @@ SILENCED_SYSTEM_CHECKS = [
     "security.W021",  # browsers' preload lists take only whole domains
 ]
 DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 25_000  # a group's form has two for each member
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [

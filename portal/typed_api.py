@@ -23,7 +23,6 @@ PAGING = [
         "limit", int, description=f"{paging.DEFAULT_LIMIT} by default, at most {paging.MAX_LIMIT}."
     ),
 ]
-MAX_PARAMETER_LENGTH = 8000
 
 
 class StructRenderer(JSONRenderer):
@@ -45,11 +44,7 @@ def body(request: Request, shape: type[T]) -> T:
 
 
 def text(request: Request, name: str) -> str:
-    value = request.query_params.get(name, "")
-    if "\0" in value or len(value) > MAX_PARAMETER_LENGTH:
-        wanted = f"text of at most {MAX_PARAMETER_LENGTH} characters, without NUL"
-        raise _invalid(name, wanted)
-    return value
+    return request.query_params.get(name, "")
 
 
 def flag(request: Request, name: str) -> bool:

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 MAILED_LINK_LIFE = timedelta(hours=1)
 REQUESTS_FROM_AN_ADDRESS = 10  # in an hour, as is the next
+WINDOW_MINUTES = 60
 MAILS_TO_A_USER = 3
 
 
@@ -35,7 +36,7 @@ def ask(who: str) -> None:
         raise Refusal(message, code="no_mail", status=409)
     address = origin.current().address
     throttle.strike(
-        Rate(f"reset from {throttle.network_of(address)}", REQUESTS_FROM_AN_ADDRESS, 60)
+        Rate(f"reset from {throttle.network_of(address)}", REQUESTS_FROM_AN_ADDRESS, WINDOW_MINUTES)
     )
     with write():
         ResetRequest.objects.create(who=who, via=origin.current().via, address=address[:64])
@@ -55,7 +56,7 @@ def mail_due() -> None:
 
 def _mail(user: User) -> None:
     try:
-        throttle.strike(Rate(f"reset of {user.pk}", MAILS_TO_A_USER, 60))
+        throttle.strike(Rate(f"reset of {user.pk}", MAILS_TO_A_USER, WINDOW_MINUTES))
     except Refusal:
         return
     link = f"{settings.ROOST_URL}/reset/{actions.store_link(user, MAILED_LINK_LIFE, resets=True)}/"

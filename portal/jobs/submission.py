@@ -31,6 +31,7 @@ from . import moves, notify
 from .models import Batch, State, Step, Trial
 from .moves import Cause, Move
 
+MAX_NAME_LENGTH = 200  # it is indexed, and PostgreSQL's index takes 2,700 bytes
 _SUBMITTED_HELD = Cause(Reason.SUBMITTED_HELD, "Submitted on hold. Release it to let it run.")
 _BY_KEY = prepared.Lookup(
     Batch, "owner_id = %s AND idempotency_key = %s AND NOT (idempotency_key = '')"
@@ -77,7 +78,7 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
     chosen = name or checked.plan.batch_name
     batch = Batch(
         owner=owner,
-        name=chosen or _default_name(source, steps[0]),
+        name=(chosen or _default_name(source, steps[0]))[:MAX_NAME_LENGTH],
         named=bool(chosen),
         source=stored,
         findings=msgspec.to_builtins(checked.findings),
@@ -169,7 +170,7 @@ def _store(batch: Batch, folder: Folder, planned: Plan, definitions: Sequence[De
         folders.pin(folder.pk)
         prepared.insert(batch)
         if batch.name == planned.batch_name != planned.name_as(batch.pk):
-            batch.name = planned.name_as(batch.pk)
+            batch.name = planned.name_as(batch.pk)[:MAX_NAME_LENGTH]
             batch.save(update_fields=["name"])
         for step in steps:
             step.batch = batch

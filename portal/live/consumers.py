@@ -18,6 +18,7 @@ from portal.accounts.models import User
 from portal.db import in_thread
 from portal.jobs import notify
 from portal.live.feeds import Feed, Message
+from portal.middleware import address_fault
 from portal.refusals import Refusal
 
 SHORTEST_PAUSE = 0.25
@@ -72,6 +73,9 @@ class FeedConsumer(AsyncJsonWebsocketConsumer):
     async def _serve(self) -> None:
         code = PAGE_IS_GONE
         try:
+            asked = self.scope["query_string"].decode("latin-1")
+            if refusal := address_fault(self.scope["path"], asked):
+                raise refusal
             query = QueryDict(self.scope["query_string"])
             await self._follow(self._make_feed(query, **self.scope["url_route"]["kwargs"]))
         except Refusal:

@@ -8,6 +8,7 @@ from django.shortcuts import render
 from django.template import loader
 
 from portal import outages
+from portal.middleware import refuse_nul
 from portal.pages.replies import is_htmx, toast
 from portal.refusals import Refusal
 
@@ -67,7 +68,19 @@ class RefusalMiddleware:
             return HttpResponse(headers={"HX-Refresh": "true"})
         return response
 
+    def process_view(self, request: HttpRequest, *view: object) -> HttpResponse | None:
+        """For the fields that no Form reads."""
+        try:
+            if request.method == "POST" and not request.path.startswith("/api/"):
+                refuse_nul(dict(request.POST.lists()))
+        except Refusal as refusal:
+            return self.process_exception(request, refusal)
+        return None
+
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, Refusal):
-            return _refuse(request, error.status, error.code, error.message)
+            response = _refuse(request, error.status, error.code, error.message)
+            for name, value in error.headers.items():
+                response[name] = value
+            return response
         return None

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from django.db import OperationalError
-from django.db.backends.sqlite3 import base
+from django.db.backends.sqlite3 import base, operations
 
 from portal.sqlite.fair_lock import FairLock
 
@@ -26,7 +26,16 @@ class _Cursor(base.SQLiteCursorWrapper):
         return super().convert_query(query, param_names=param_names)
 
 
+class _Operations(operations.DatabaseOperations):
+    def prep_for_iexact_query(self, x: str) -> str:
+        return x
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = _Operations
+    # Django's is a LIKE, which fails on more than 50,000 bytes.
+    operators = {**base.DatabaseWrapper.operators, "iexact": "= %s COLLATE NOCASE"}
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._is_writer = False

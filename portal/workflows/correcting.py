@@ -103,9 +103,9 @@ def _started_in_vain(runs: list[Run]) -> Iterator[Run]:
         if undone.isdisjoint(join.spec.parents):  # joins are new, and have yet to find that out
             undone.discard(join.number)
     for run in runs[1:]:
-        if run.phase not in (Phase.WAITING, *ENDED) and not run.is_subdag:
-            if run.spec.done or not undone.isdisjoint(run.spec.parents):
-                yield run
+        is_active = run.phase not in (Phase.WAITING, *ENDED) and not run.is_subdag
+        if is_active and (run.spec.done or not undone.isdisjoint(run.spec.parents)):
+            yield run
 
 
 def _jobs(batch: Batch) -> QuerySet[Job]:

@@ -1,4 +1,4 @@
-"""The bounds that keep any expression cheap. docs/expressions.md lists them."""
+"""The bounds that keep any expression cheap. docs/limits.md lists them."""
 
 # Past these, parsing is refused.
 MAX_LENGTH = 1_000_000

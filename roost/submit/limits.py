@@ -1,4 +1,4 @@
-"""How large a description may be. docs/descriptions.md lists these for users."""
+"""How large a description may be. docs/limits.md lists these for users."""
 
 from .findings import Mistake
 

@@ -81,7 +81,7 @@ def test_a_choice_stays_until_it_is_handed_back(api, alice):
     assert column(api, batch, "v") == [2]
     assert choose(api, batch, None)["sources"] == ["r.json", "stdout"]
     assert column(api, batch, "v") == [1]
-    for bad in [""], ["a\0"], ["$INT(state)"], [f"f{n}" for n in range(11)]:
+    for bad in [""], ["$INT(state)"], [f"f{n}" for n in range(11)]:
         assert choose(api, batch, bad, 400)["code"] == "bad_source"
 
 

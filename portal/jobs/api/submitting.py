@@ -39,7 +39,9 @@ class NewBatch(Struct, forbid_unknown_fields=True):
 
     folder: str
     source: Source
-    name: Annotated[str, Meta(max_length=200, pattern=r"^[^\x00-\x1f]*$")] = ""
+    name: Annotated[
+        str, Meta(max_length=submission.MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f]*$")
+    ] = ""
 
 
 class FilledForm(Struct, forbid_unknown_fields=True):
