@@ -43,7 +43,8 @@ class SharedThreads(ThreadPoolExecutor):
         gives_way = len(waiting) >= FLOOD and any(other != who for other in self._running)
         while waiting and self._running[who] < (1 if gives_way else self._share):
             self._running[who] += 1
-            super().submit(self._run, who, *waiting.popleft())
+            result, call = waiting.popleft()
+            super().submit(self._run, who, result, call)
         if not waiting:
             self._waiting.pop(who, None)
 

@@ -28,7 +28,7 @@ class Wire:
     async def ask(self, method: str, path: str, body: bytes = b"") -> bytes:
         """Raises OSError unless the answer is a 200."""
         head = f"{method} {path} HTTP/1.1\r\n{self._headers}Content-Length: {len(body)}\r\n\r\n"
-        parser = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        parser = httptools.HttpResponseParser(self)
         self._pieces, self._is_complete = [], False
         try:
             where = self._address.hostname, self._address.port
