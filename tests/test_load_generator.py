@@ -28,8 +28,10 @@ def test_simulated_machines_run_jobs_and_the_audit_sees_one_that_is_dropped(pool
             await until(lambda: viewers.loads_ms and viewers.silences, "the page")
             await fleet.all_anew(fleet.cut_every_link)
             assert not any((await fleet.audit()).values())
-            fleet.machines[0].running.popitem()
+            fleet.machines[0].running.popitem()[1].timer.cancel()
             await fleet.all_anew(fleet.cut_every_link)
+            fleet.thaw()  # claims made ahead may fill the core that was freed
+            await until(lambda: max(fleet.ledger.starts.values()) > 1, "the job's second start")
             assert (await fleet.audit())["Jobs started twice"] == 1
         finally:
             await viewers.close()

@@ -128,9 +128,11 @@ def addresses(pool, batch):
     pool.request("PATCH", "/api/v1/sharing/groups/lab/", json={}).raise_for_status()
     pool.request("PATCH", "/api/v1/sharing/limits/lab/", json={"max_running": 2}).raise_for_status()
     saved = pool.request("POST", "/api/v1/templates/", json={"batch": batch, "name": "Sizes"})
-    samples = {"batch": batch, "template": saved.json()["id"], "proc": 0, "group": "lab"}
+    samples = {"template": saved.json()["id"], "proc": 0, "group": "lab"}
     samples["folder"] = pool.database.query("SELECT folder_id FROM jobs_step")[0][0]
     pool.request("POST", "/api/v1/users/", json={"username": "bob"}).raise_for_status()
+    flow = pool.folder(FILES | {"w.dag": "JOB A job.sub\nJOB B job.sub\nPARENT A CHILD B\n"})
+    workflow = pool.json("submit", "w.dag", cwd=flow)["batch"]
     links = {
         "reset": pool.request("POST", "/api/v1/users/bob/reset-link/").json()["url"],
         "invitation": pool.request("POST", "/api/v1/invitations/", json={}).json()["url"],
@@ -141,6 +143,7 @@ def addresses(pool, batch):
         own = {
             "path": "copy.png" if route.startswith("jobs/") else "sizes.csv",
             "secret": links.get(route.partition("/")[0], "/none/").split("/")[-2],
+            "batch": workflow if "nodes" in route else batch,
             "name": "bob" if "users/" in route else "lab",
             "proc": 1 if "stderr" in route or "fix" in route else 0,
         }

@@ -112,10 +112,7 @@ def test_only_its_owner_can_read_a_backup(taken):
 def test_verify_finds_damage_and_repairs_it_from_a_backup(busy, backups):
     small = hashlib.sha256(b"s").hexdigest()
     spoil(blob(busy.data, LARGE))
-    busy.database.query(
-        "UPDATE storage_blob SET data = (SELECT data FROM storage_blob WHERE size > 1 AND data IS "
-        f"NOT NULL LIMIT 1) WHERE sha256 = '{small}'"
-    )
+    busy.database.query(f"UPDATE storage_blob SET data = substr(data, 2) WHERE sha256 = '{small}'")
     told = said(busy, "verify", status=1)
     assert f"{blob(busy.data, LARGE).name} is corrupt" in told
     assert f"The blob {small} is " in told

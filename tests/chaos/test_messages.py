@@ -37,6 +37,7 @@ EXAMPLES = int(os.environ.get("CHAOS_EXAMPLES", 15))
 POLICIES = ("", "max_retries = 1", "rerun = never")
 ALL = 1000
 machines, places = st.integers(0, 1), st.integers(0, 7)
+steps_before = st.sampled_from([6, 3, 0])  # of a job, so that a fault often meets a fresh result
 
 
 def pick(items, place):
@@ -121,8 +122,9 @@ class Messages(RuleBasedStateMachine):
                 self.portal.inbox.append(Received(agent.id, old.session.id, message))
         self.portal.cycle()
 
-    @rule(machine=machines, noticed=st.booleans(), reconnects=st.booleans())
-    def connection_breaks(self, machine, noticed, reconnects):
+    @rule(machine=machines, steps=steps_before, noticed=st.booleans(), reconnects=st.booleans())
+    def connection_breaks(self, machine, steps, noticed, reconnects):
+        self.job_gets_on(machine, 0, 0, steps)
         agent = self.agents[machine]
         agent.send()
         if agent.wire and noticed:
@@ -147,7 +149,7 @@ class Messages(RuleBasedStateMachine):
         for attempt in pick(list(agent.runner.attempts), place):
             agent.tell(e.Halt(attempt, Outcome.EVICTED))
 
-    @rule(machine=machines, steps=st.sampled_from([6, 3, 0]))
+    @rule(machine=machines, steps=steps_before)
     def agent_restarts(self, machine, steps):
         self.job_gets_on(machine, 0, 0, steps)
         self.agents[machine].restart()

@@ -224,9 +224,10 @@ def test_a_rerun_of_failures_starts_their_retries_afresh(sim):
 def test_submit_knows_every_attribute_that_a_retried_job_has(sim):
     machine = sim.machine()
     batch = sim.submit("max_retries = 1\nqueue")
+    sim.wait(300, step=10)
     machine.end(exit_code=1)
     ad = machine.claims[0].job_ad
     assert job(batch).attempts == 2
-    assert int(ad["JobStartDate"]) <= int(ad["JobCurrentStartDate"])
+    assert int(ad["JobStartDate"]) < int(ad["JobCurrentStartDate"])
     for name in ad:
         assert planned(f"periodic_hold = {name} =?= 1").findings == []

@@ -54,4 +54,5 @@ def test_a_body_that_comes_in_pieces_reaches_the_site_whole(length):
 
 
 def test_a_small_request_that_is_cut_off_never_reaches_the_site():
-    assert post(5, piece(b"a", True), {"type": "http.disconnect"}) == []
+    start, _ = post(5, piece(b"a", True), {"type": "http.disconnect"})
+    assert start["status"] == 408
