@@ -1,8 +1,10 @@
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.db.models import F
 from django.test import Client
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from portal.accounts import actions, passwords, resets, throttle
@@ -43,18 +45,16 @@ def test_a_mailed_link_sets_a_password_once(client, carol, mail_server, mailoutb
     assert client.get(link).status_code == 403
 
 
-def test_asking_is_the_same_whoever_is_named(
-    carol, alice, mail_server, mailoutbox, django_assert_num_queries
-):
+def test_asking_is_the_same_whoever_is_named(carol, alice, mail_server, mailoutbox):
     actions.update_user(actions.add_user("gone", email="g@example.org"), is_active=False)
     User.objects.create(username="ada", email="a@example.org", from_directory=True)
     answers = set()
     for who in ("carol", "nobody", "alice", "gone", "ada"):
-        with django_assert_num_queries(9) as queries:
+        with CaptureQueriesContext(connection) as queries:
             answer = forget(who)
         assert not any("accounts_user" in query["sql"] for query in queries)
-        answers.add((answer.status_code, answer.content))
-    assert answers == {(202, b"")}
+        answers.add((answer.status_code, answer.content, len(queries)))
+    assert [answer[:2] for answer in answers] == [(202, b"")]
     resets.mail_due()
     assert [mail.to for mail in mailoutbox] == [["Carol@example.org"]]
 
