@@ -66,6 +66,7 @@ class Server(uvicorn.Server):
         _allow_more_files()
         get_resolver().url_patterns  # noqa: B018 - imports the views before the first request
         gc.freeze()  # what is loaded by now stays, so no collection need look at it
+        gc.set_threshold(10_000)  # above what a cycle or a request allocates, and frees by itself
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # A poll or a download would hold the stop up. Agents and clients ask again.

@@ -57,15 +57,17 @@ class _Writes:
 
     def __init__(self, request: HttpRequest) -> None:
         self._request = request
-        self.any = False
+        self.any = self._on_jobs = False
         self.last_event: int | None = None
 
     def __call__(self, execute: Callable[..., Any], statement: str, *rest: Any) -> Any:
         if statement[:6].upper() in ("INSERT", "UPDATE", "DELETE"):
             self.any = True
-            # Every change to jobs starts by locking their batch.
-            if self.last_event is None and "jobs_" in statement[:30] and _is_admin(self._request):
-                ((self.last_event,),) = sql.run("SELECT COALESCE(MAX(id), 0) FROM jobs_event")
+            if not self._on_jobs and "jobs_" in statement[:30]:
+                self._on_jobs = True
+                # A new batch is the caller's own.
+                if not statement.startswith("INSERT INTO jobs_batch") and _is_admin(self._request):
+                    ((self.last_event,),) = sql.run("SELECT COALESCE(MAX(id), 0) FROM jobs_event")
         return execute(statement, *rest)
 
 

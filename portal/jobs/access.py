@@ -1,13 +1,12 @@
 """Who may see, act on and read which batch."""
 
-from django.db.models import (
-    QuerySet,
-)
+from django.db.models import QuerySet
 
 from portal.accounts.models import User
 from portal.refusals import Refusal
 from portal.space.models import Deletion
 
+from . import sql
 from .models import Batch
 
 MAX_BATCH = 2**31 - 1
@@ -16,6 +15,11 @@ MAX_BATCH = 2**31 - 1
 def visible(user: User) -> QuerySet[Batch]:
     batches = Batch.objects.defer("source")
     return batches if user.is_admin else batches.filter(owner=user)
+
+
+def is_visible(user: User, batch_id: int) -> bool:
+    rows = sql.run("SELECT owner_id FROM jobs_batch WHERE id = %s", [batch_id])
+    return any(user.is_admin or owner == user.pk for (owner,) in rows)
 
 
 def batch_for(user: User, batch_id: int) -> Batch:

@@ -15,6 +15,8 @@ FIRST_CONTACT_SECONDS = 10.0
 # How long to hope for the whole log, when part of it has left the live tail.
 GAP_SECONDS = 3.0
 _POLL_SECONDS = 25.0
+# An answer at once would take the portal's time just as it starts the batch's first jobs.
+_FIRST_POLL_SECONDS = 0.1
 _REDRAW_SECONDS = 0.5
 _SLOW_ANSWER_SECONDS = 10.0
 _QUICKEST_READ_SECONDS, _SLOWEST_READ_SECONDS = 0.1, 1.0
@@ -37,7 +39,8 @@ def wait(
         route, patience = f"batches/{batch}/wait/", seconds + _SLOW_ANSWER_SECONDS
         return connection.get(route, BatchDetail, patience, timeout_ms=math.ceil(seconds * 1000))
 
-    found = persist(partial(poll, 0), min(FIRST_CONTACT_SECONDS, left()), notice)
+    first = partial(poll, _FIRST_POLL_SECONDS)
+    found = persist(first, min(FIRST_CONTACT_SECONDS, left()), notice)
     while True:
         if watch:
             watch(found)

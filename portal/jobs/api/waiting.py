@@ -56,7 +56,7 @@ def _timeout(scope: Scope) -> float:
 def _viewer(exchange: Exchange, batch: int) -> int | None:
     token = bearer_token(exchange.header("authorization") or "")
     user = user_for_token(token) if token else None
-    return user.pk if user and access.visible(user).filter(pk=batch).exists() else None
+    return user.pk if user and access.is_visible(user, batch) else None
 
 
 async def _wait(user: int, batch: int, seconds: float, receive: Receive) -> bool:
