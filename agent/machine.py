@@ -4,6 +4,7 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -203,7 +204,7 @@ class Machine:
             if len(self._texts) >= REMEMBERED_SLOT_ADS:
                 self._texts.clear()
             self._texts[key] = ad_text(_without(self.claimed_ad(claim).to_text(), set(name)))
-        return self._texts[key] + ad_text({each: literal(value) for each, value in name.items()})
+        return self._texts[key] + "".join(map(_line, name.items()))
 
     def grant(self, claim: Claim) -> Grant:
         if not (claim.devices or self.datasets):
@@ -218,6 +219,11 @@ class Machine:
         if given:
             variables |= gpus.gpu_variables(given)
         return Grant(variables, {}, list(self.datasets.values()), list(map(gpus.full_id, given)))
+
+
+@lru_cache(maxsize=4096)
+def _line(attribute: tuple[str, Value]) -> str:
+    return ad_text({attribute[0]: literal(attribute[1])})
 
 
 def _without(ad: AdText, names: set[str]) -> AdText:

@@ -65,7 +65,8 @@ class _Growth:
         """Between these runs, the pool stands still."""
         ledger = self.fleet.ledger
         enough = ledger.acknowledged + self.sample
-        await asyncio.to_thread(self.stack.site.submit, "admin", self.sample + 2 * self.fleet.cores)
+        spare = 8 * self.fleet.cores  # for those that start while results are on their way
+        await asyncio.to_thread(self.stack.site.submit, "admin", self.sample + spare)
         self.fleet.thaw()
         await until(lambda: ledger.acknowledged >= enough, f"{self.sample:,} jobs")
         await self.fleet.freeze()

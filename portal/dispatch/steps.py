@@ -7,8 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from django.db.models import F
 
-from portal.jobs import ads, definitions, models, sql
-from portal.jobs.models import job_id
+from portal.jobs import ads, definitions, models, moves, sql
 from portal.matchmaking.caches import Inputs
 from portal.matchmaking.projection import Projection
 from portal.matchmaking.shapes import SHAPE_ATTRIBUTES, TERMS_ATTRIBUTES, Terms, terms_of
@@ -49,11 +48,11 @@ def pasts(batch: int, procs: Sequence[int]) -> dict[int, Past]:
     """Only of those jobs that have one."""
     keys = [
         key
-        for chunk in sql.chunks(procs)
+        for condition, parameters in moves.selections(batch, procs)
         for (key,) in sql.run(
-            f"SELECT id FROM jobs_job WHERE id IN ({sql.marks(chunk)})"
+            f"SELECT id FROM jobs_job WHERE {condition}"
             " AND (attempts > 0 OR edits IS NOT NULL OR version IS NOT NULL)",
-            [job_id(batch, proc) for proc in chunk],
+            parameters,
         )
     ]
     found = {}

@@ -9,12 +9,7 @@ from itertools import islice
 from operator import itemgetter
 
 import msgspec
-from django.db.models import (
-    F,
-    FilteredRelation,
-    Q,
-    QuerySet,
-)
+from django.db.models import F, FilteredRelation, Q, QuerySet
 from msgspec.structs import asdict
 
 from portal.accounts.models import User

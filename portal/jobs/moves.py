@@ -76,7 +76,7 @@ def apply(
     moved: list[int] = []
     left: Counter[str] = Counter()
     for source in move.sources:
-        for condition, keys in _selections(batch, procs):
+        for condition, keys in selections(batch, procs):
             rows = sql.run(
                 "UPDATE jobs_job SET state = %s, changed = %s, reason_code = %s, reason = %s,"
                 f" cause = %s, reason_subcode = %s{move.changes}"
@@ -160,10 +160,12 @@ def _feed_kind(move: Move, source: str) -> str | None:
     return {RUNNING: requeued, HELD: "released"}.get(source, "submitted")
 
 
-def _selections(batch: int, procs: Sequence[int]) -> list[tuple[str, list[int]]]:
-    if isinstance(procs, range) and procs.step == 1:
-        return [("id >= %s AND id < %s", [job_id(batch, procs.start), job_id(batch, procs.stop)])]
+def selections(batch: int, procs: Sequence[int]) -> list[tuple[str, list[int]]]:
+    """Conditions on `jobs_job`, with their parameters, that together find these jobs."""
     base = job_id(batch, 0)
+    run = range(procs[0], procs[0] + len(procs)) if procs else None
+    if run and (procs == run or procs == list(run)):
+        return [("id >= %s AND id < %s", [base + run.start, base + run.stop])]
     return [
         (f"id IN ({sql.marks(chunk)})", [base + proc for proc in chunk])
         for chunk in sql.chunks(procs)

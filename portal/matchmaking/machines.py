@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, filterfalse
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from roost import protocol
@@ -241,7 +241,7 @@ class Slot:
         }
 
     def free_number(self) -> int:
-        return next(number for number in count(1) if number not in self.holds)
+        return next(filterfalse(self.holds.__contains__, count(1)))
 
     def add(self, hold: Hold) -> None:
         self.holds[hold.number] = hold

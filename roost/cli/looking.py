@@ -101,11 +101,12 @@ def _jobs(jobs: list[JobRow]) -> None:
         ("JOB", "STATE", "EXIT", "MACHINE", "ATTEMPTS", "TIME", "MEMORY", "WHY"),
         (
             (
-                *(job.job, job.state, _exit(job.exit_code, job.signal), job.machine),
-                job.attempts or None,
+                *(job.job, job.state, _exit(job.exit_code, job.signal), job.machine, job.attempts),
                 *_usage(job.run_seconds, job.peak_memory_kb),
                 _gist(job.reason),
             )
+            if job.attempts
+            else (job.job, job.state, "", "", "", "", "", _gist(job.reason))
             for job in jobs
         ),
     )
@@ -113,8 +114,10 @@ def _jobs(jobs: list[JobRow]) -> None:
 
 def _gist(reason: str) -> str:
     """Its first line and, where it goes on to quote a log, the last."""
-    first, *quoted = reason.split("\n")
-    return " ".join([first, *quoted[-1:]])
+    if "\n" not in reason:
+        return reason
+    first, *_, last = reason.split("\n")
+    return f"{first} {last}"
 
 
 def _exit(code: int | None, signal: int | None) -> str:
@@ -122,9 +125,8 @@ def _exit(code: int | None, signal: int | None) -> str:
 
 
 def _usage(seconds: float | None, memory_kb: int | None) -> tuple[str, str]:
-    return output.duration(seconds) if seconds else "", output.size(
-        1024 * memory_kb
-    ) if memory_kb else ""
+    time = output.duration(seconds) if seconds else ""
+    return time, output.size(1024 * memory_kb) if memory_kb else ""
 
 
 def _history(job: JobDetail, with_ad: bool) -> None:

@@ -5,6 +5,8 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import repeat
+from operator import itemgetter
 
 import click
 import msgspec
@@ -56,10 +58,12 @@ def json_value(value: object) -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | int | None]]) -> None:
     """Empty columns are left out. On a terminal, the last column is cut to fit."""
+    rows = list(rows)
+    by_column = (list(map(itemgetter(place), rows)) for place in range(len(headings)))
     columns = [
         _column(heading, values)
-        for heading, *values in zip(headings, *rows, strict=True)
-        if set(values) - {None, ""}
+        for heading, values in zip(headings, by_column, strict=True)
+        if any(values) or 0 in values
     ]
     if sys.stdout.isatty() and "WHY" in columns[-1][0]:
         used = sum(_width(click.unstyle(column[0])) + 2 for column in columns[:-1])
@@ -71,6 +75,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | int | None]]) -
 
 
 def _column(heading: str, values: Sequence[str | int | None]) -> list[str]:
+    if heading == "JOB" and set(map(type, values)) == {str}:  # plain ids, and maybe a million
+        ids = [heading, *map(str, values)]
+        return list(map(str.ljust, ids, repeat(max(map(len, ids)))))
     shown = {
         value: f"{value:,}" if isinstance(value, int) else one_line(value or "")
         for value in {heading, *values}
