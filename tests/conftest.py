@@ -21,6 +21,7 @@ def pytest_configure(config):
     for marker in (
         "postgres: also runs on PostgreSQL, as every test with a database in this process does",
         "stack: also runs on the production stack in scripts/test",
+        "embedded: tests `roost up` itself, so it is skipped on the production stack",
         "sqlite_only: uses the database, but is left out of the run on PostgreSQL",
         "breaks_invariants: leaves the database inconsistent on purpose",
     ):
@@ -34,6 +35,8 @@ def _uses_database(test):
 def pytest_itemcollected(item):
     if _uses_database(item) and not item.get_closest_marker("sqlite_only"):
         item.add_marker("postgres")
+    if _ON_STACK and (item.get_closest_marker("embedded") or "bare_pool" in item.fixturenames):
+        item.add_marker(pytest.mark.skip('tests "roost up"'))
 
 
 # The database of this process
@@ -115,8 +118,6 @@ def stacks_s3(tmp_path_factory):
 @pytest.fixture
 def bare_pool():
     """No data folder yet, as before a first start."""
-    if _ON_STACK:
-        pytest.skip('tests "roost up"')
     with Pool() as pool:
         yield pool
 

@@ -12,6 +12,8 @@ import pytest
 from tests.e2e.htcondor.record import changes, snapshot
 from tests.e2e.settling import settled_jobs
 
+pytestmark = pytest.mark.stack
+
 SH = "#!/bin/sh\n"
 # It is a Linux machine, but matching and staging cannot tell.
 POSES_AS_WINDOWS = 'OpSys = "WINDOWS"\nSTARTD_ATTRS = OpSys\nFILESYSTEM_DOMAIN = office'

@@ -2,6 +2,8 @@ import pytest
 
 from tests.e2e.scripts import Script
 
+pytestmark = pytest.mark.stack
+
 EATS_MEMORY = "head -c 150M /dev/zero | tail -c 140M | { sleep 2; cat; } > /dev/null; echo fed"
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.e2e.scripts import Script
 
-pytestmark = pytest.mark.postgres
+pytestmark = pytest.mark.stack
 WAITS = (
     'mktemp "$BOX/started.XXXXXX" >/dev/null; await go; grep "^Machine " .machine.ad > where.txt'
 )

@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from roost import Client, RoostError
 from tests.e2e.waiters import Waiters, empty, signed_in
 
+pytestmark = pytest.mark.stack
+
 MACHINES = {
     "big": "NUM_CPUS = 8\nMEMORY = 12GB",
     "split": """
@@ -168,7 +170,6 @@ def test_one_job_batches_of_one_name_share_a_row_and_a_limit(pool, tokens):
     Waiters(pool, lines, tokens["bob"]).finish()
 
 
-@pytest.mark.postgres
 def test_a_single_job_gets_the_next_free_slot_ahead_of_100000(pool, admin, tokens):
     flood = Waiters(pool, f"{ON_SPLIT}queue 100000", tokens["alice"])
     flood.started(2)

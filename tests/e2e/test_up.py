@@ -83,6 +83,7 @@ def test_a_taken_port_is_named(bare_pool):
     assert f"Port {port} on 127.0.0.1 is already in use" in message
 
 
+@pytest.mark.embedded
 def test_a_second_portal_on_one_data_folder_is_refused(shared_pool):
     message = refusal(shared_pool, "up", "--port", 0)
     assert f"already running on the data folder {shared_pool.data}, at {shared_pool.url}" in message
@@ -120,6 +121,7 @@ def test_a_database_server_that_is_down_is_named_without_its_password(bare_pool)
     assert "hunter2" not in message
 
 
+@pytest.mark.embedded
 def test_data_from_a_newer_version_is_refused(unstarted_pool):
     unstarted_pool.database.query(
         "INSERT INTO django_migrations (app, name, applied) VALUES ('jobs', '9999_x', '2030-01-01')"
