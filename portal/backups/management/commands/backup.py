@@ -22,7 +22,7 @@ class Command(PortalCommand):
             raise Refusal("--keep takes a number from 1 up.")
         backup, copied = taking.take(folder, keep)
         trail.record("admin.command", "backup", str(backup.path))
-        self.stdout.write(f"Backed up the database, and {reports.amount(copied)} that were new, as")
+        self.stdout.write(f"Backed up the database, and copied {reports.amount(copied)} anew, as")
         self.stdout.write(str(backup.path))
         reports.fail_on(
             copied.lacking,
