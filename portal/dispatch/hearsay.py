@@ -32,8 +32,11 @@ _NEVER = _Heard(None, -math.inf)
 class Hearsay:
     """While the pool is small, every caller asks for itself."""
 
-    def __init__(self, ask: Callable[[Collection[int]], Answers | None]) -> None:
-        self._ask, self._keeps = ask, False
+    def __init__(
+        self, ask: Callable[[Collection[int]], Answers | None], is_large: Callable[[], bool]
+    ) -> None:
+        """`is_large` needs no dispatcher, which may be too busy to say so in time."""
+        self._ask, self._is_large, self._keeps = ask, is_large, False
         self._heard: dict[int, _Heard] = {}
         self._lock = threading.Lock()
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="hearsay")
@@ -41,6 +44,7 @@ class Hearsay:
         self._asking: Future[None] = Future()
 
     def whys(self, batches: Collection[int]) -> dict[int, Why]:
+        self._keeps = self._keeps or self._is_large()
         if not self._keeps:
             return self._learn(batches)
         now, heard = time.monotonic(), self._heard

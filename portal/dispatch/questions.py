@@ -15,6 +15,7 @@ from django.db import connection
 from portal.jobs import sql
 from portal.matchmaking.explain import Explainer
 from portal.matchmaking.why import Why
+from portal.pool.models import Machine
 from portal.refusals import Refusal
 from portal.workflows.explaining import Gates
 from roost.reasons import Reason
@@ -133,4 +134,10 @@ def explain_batches(state: State, batch_ids: Collection[int]) -> Answers:
     return Answers(whys, may_be_kept=False)
 
 
-_hearsay = Hearsay(lambda batch_ids: ask(partial(explain_batches, batch_ids=batch_ids)))
+def _is_large() -> bool:
+    """In one process, the first answer tells soon enough."""
+    connected = Machine.objects.filter(connected=True)
+    return bool(settings.ROOST_REDIS_URL) and connected.count() >= reasons.LARGE_POOL
+
+
+_hearsay = Hearsay(lambda batch_ids: ask(partial(explain_batches, batch_ids=batch_ids)), _is_large)

@@ -85,7 +85,7 @@ def test_a_page_takes_the_last_answer_while_the_dispatcher_is_busy(monkeypatch):
             is_free.wait()
         return hearsay.Answers(dict.fromkeys(batches, STARTING), may_be_kept=True)
 
-    copy = hearsay.Hearsay(ask)
+    copy = hearsay.Hearsay(ask, lambda: False)
     try:
         assert [copy.whys([1]) for _ in range(50)] == [{1: STARTING}] * 50
         assert copy.whys([1, 2]) == {1: STARTING}
@@ -93,3 +93,18 @@ def test_a_page_takes_the_last_answer_while_the_dispatcher_is_busy(monkeypatch):
     finally:
         is_free.set()
     wait_until(lambda: 2 in copy.whys([2]), "the answer")
+
+
+def test_a_new_process_of_a_large_pool_does_not_wait_for_its_first_answer():
+    is_free, answered = threading.Event(), []
+
+    def ask(batches):
+        answered.append(is_free.wait(20))
+        return hearsay.Answers(dict.fromkeys(batches, STARTING), may_be_kept=True)
+
+    copy = hearsay.Hearsay(ask, lambda: True)
+    try:
+        assert (copy.whys([1]), answered) == ({}, [])
+    finally:
+        is_free.set()
+    wait_until(lambda: copy.whys([1]) == {1: STARTING}, "the answer")
