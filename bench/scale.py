@@ -1,4 +1,4 @@
-"""Loads the production stack as thousands of machines and their users would. See docs/scale.md.
+"""Loads the production stack as thousands of machines and users would. See docs/performance.md.
 
 steady     the queue page's latency, with every core busy and a long queue
 soak       the same for longer, with memory and latency for each interval
