@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import starmap
 
 from msgspec.structs import replace
 
@@ -204,7 +205,7 @@ class Machine:
             if len(self._texts) >= REMEMBERED_SLOT_ADS:
                 self._texts.clear()
             self._texts[key] = ad_text(_without(self.claimed_ad(claim).to_text(), set(name)))
-        return self._texts[key] + "".join(map(_line, name.items()))
+        return self._texts[key] + "".join(starmap(_line, name.items()))
 
     def grant(self, claim: Claim) -> Grant:
         if not (claim.devices or self.datasets):
@@ -222,8 +223,8 @@ class Machine:
 
 
 @lru_cache(maxsize=4096)
-def _line(attribute: tuple[str, Value]) -> str:
-    return ad_text({attribute[0]: literal(attribute[1])})
+def _line(name: str, value: str | int) -> str:
+    return ad_text({name: literal(value)})
 
 
 def _without(ad: AdText, names: set[str]) -> AdText:
