@@ -136,8 +136,9 @@ def explain_batches(state: State, batch_ids: Collection[int]) -> Answers:
 
 def _is_large() -> bool:
     """In one process, the first answer tells soon enough."""
-    connected = Machine.objects.filter(connected=True)
-    return bool(settings.ROOST_REDIS_URL) and connected.count() >= reasons.LARGE_POOL
+    if not settings.ROOST_REDIS_URL:
+        return False
+    return Machine.objects.filter(connected=True).count() >= reasons.LARGE_POOL
 
 
 _hearsay = Hearsay(lambda batch_ids: ask(partial(explain_batches, batch_ids=batch_ids)), _is_large)

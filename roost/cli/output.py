@@ -59,6 +59,8 @@ def json_value(value: object) -> None:
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | int | None]]) -> None:
     """Empty columns are left out. On a terminal, the last column is cut to fit."""
     rows = list(rows)
+    if set(map(len, rows)) - {len(headings)}:
+        raise ValueError("A row needs one cell for each heading.")
     by_column = (list(map(itemgetter(place), rows)) for place in range(len(headings)))
     columns = [
         _column(heading, values)
