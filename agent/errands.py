@@ -48,7 +48,8 @@ async def probe(argv: list[str], platform: Platform, workspace: Workspace) -> An
         container.hand_over(sandbox)
         variables = {"PATH": platform.job_path, "HOME": sandbox, "_CONDOR_SCRATCH_DIR": sandbox}
         launch = Launch(argv, variables, sandbox, Sink(f"{workspace.logs}/{name}"), None)
-        return await asyncio.wait_for(run(container, launch), PROBE_SECONDS)
+        async with asyncio.timeout(PROBE_SECONDS):
+            return await run(container, launch)
     except TimeoutError:
         return Answer(Exit(), "")
     finally:

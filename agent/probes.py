@@ -192,4 +192,5 @@ async def _end(process: Process) -> None:
         else:
             os.killpg(process.pid, signal.SIGKILL)
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(process.communicate(), 1)
+        async with asyncio.timeout(1):
+            await process.communicate()

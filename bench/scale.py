@@ -15,6 +15,7 @@ import io
 import resource
 import signal
 import sys
+from collections.abc import Awaitable
 
 import uvloop
 from load import busy_pool, growth
@@ -58,6 +59,11 @@ def _arguments() -> argparse.Namespace:
     return asked
 
 
+async def _within(seconds: float, work: Awaitable[None]) -> None:
+    async with asyncio.timeout(seconds):
+        await work
+
+
 def main() -> None:
     asked, sheet = _arguments(), Sheet()
     assert isinstance(sys.stdout, io.TextIOWrapper)
@@ -70,7 +76,7 @@ def main() -> None:
     for run in (run for run, parts in runs.items() if parts):
         with production_stack(asked.lease_seconds) as stack:
             try:
-                uvloop.run(asyncio.wait_for(run(stack, asked, sheet), most_seconds))
+                uvloop.run(_within(most_seconds, run(stack, asked, sheet)))
             except TimeoutError as error:
                 sys.exit("\n".join([f"It gave up. {error}", *stack.faults()]))
             print(*(faults := stack.faults()), sep="\n")

@@ -101,7 +101,8 @@ class Machine:
 
     async def _session(self) -> None:
         with closing(Wire(self._url, self._headers)) as wire:
-            await asyncio.wait_for(wire.ask("GET", protocol.ABOUT_PATH), TIMEOUT_SECONDS)
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                await wire.ask("GET", protocol.ABOUT_PATH)
             async with connect(
                 "ws" + self._url.removeprefix("http") + protocol.SOCKET_PATH,
                 additional_headers=self._headers,

@@ -49,7 +49,8 @@ class Viewers:
     async def _get(self, path: str, headers: dict[str, str]) -> bytes:
         try:
             with closing(Wire(self._url, headers)) as wire:
-                return await asyncio.wait_for(wire.ask("GET", path), _TIMEOUT_SECONDS)
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    return await wire.ask("GET", path)
         except OSError as error:
             self.faults.append(repr(error))
             return b""

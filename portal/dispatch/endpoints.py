@@ -236,7 +236,9 @@ class _Socket:
         call = protocol.RollCall(id="")
         with suppress(OSError, RuntimeError):
             await self._send(call)
-        if await asyncio.wait_for(self._next(), _HELLO_SECONDS) != call:
+        async with asyncio.timeout(_HELLO_SECONDS):
+            answer = await self._next()
+        if answer != call:
             raise _BadMessage("A RollCall was not answered.")
 
     async def _next(self) -> protocol.FromAgent | None:

@@ -32,7 +32,8 @@ class Session:
         answer = self.roll_calls[call.id] = asyncio.Event()
         self.outgoing.put_nowait(call)
         try:
-            await asyncio.wait_for(answer.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await answer.wait()
         except TimeoutError:
             return False
         finally:

@@ -103,7 +103,8 @@ class FeedConsumer(AsyncJsonWebsocketConsumer):
                 pause = min(max(cost * self.watchers / TIME_SHARE, SHORTEST_PAUSE), LONGEST_PAUSE)
                 await asyncio.sleep(pause)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(stale.wait(), LONGEST_PAUSE - pause)
+                    async with asyncio.timeout(LONGEST_PAUSE - pause):
+                        await stale.wait()
         finally:
             FeedConsumer.watchers -= 1
             unsubscribe()

@@ -80,7 +80,8 @@ class _Relay:
                 self._is_down = False
             await asyncio.sleep(_GATHER_SECONDS)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _ECHO_SECONDS)
+                async with asyncio.timeout(_ECHO_SECONDS):
+                    await self._news.wait()
 
     async def _listen(self, layer: Any, channel: str) -> None:
         while True:

@@ -105,8 +105,8 @@ class _Call:
     async def _joined(self, upload_id: str, state: wire.UploadState) -> wire.UploadState:
         """The stored blob or, if that takes long, `state` again."""
         with suppress(TimeoutError):
-            joining = asyncio.wrap_future(pieces.join(self.holder, upload_id))
-            state = await asyncio.wait_for(joining, PATIENCE_SECONDS)
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                state = await asyncio.wrap_future(pieces.join(self.holder, upload_id))
         if state.sha256 is None:
             await asyncio.sleep(_PAUSE_SECONDS)  # the sender asks again at once
         return state
@@ -143,8 +143,9 @@ class _Call:
         """A reader got other bytes than the hash says. Only the portal's own reading counts."""
         await self._readable_sizes([sha256])
         with one_more_download(self.holder), suppress(TimeoutError):
-            checking = asyncio.wrap_future(integrity.check_soon(sha256))
-            if problem := await asyncio.wait_for(checking, PATIENCE_SECONDS):
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                problem = await asyncio.wrap_future(integrity.check_soon(sha256))
+            if problem:
                 raise blobs.Damaged(sha256, problem)
         await self.exchange.answer({})
 

@@ -89,7 +89,8 @@ def test_a_live_page_and_a_download_end_with_their_session(world, end, monkeypat
             assert not download.future.done()
             await in_thread(SESSION_ENDS[end])
             assert await page.close_code() == consumers.PAGE_IS_GONE
-            await asyncio.wait_for(asyncio.shield(download.future), 60)
+            async with asyncio.timeout(60):
+                await asyncio.shield(download.future)
 
     asyncio.run(scenario())
 

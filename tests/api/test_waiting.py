@@ -35,7 +35,8 @@ class Wait:
 
     async def run(self):
         application = waiting.delayed(self._site)
-        await asyncio.wait_for(application(self._scope, self.incoming.get, self.sent.put), 20)
+        async with asyncio.timeout(20):
+            await application(self._scope, self.incoming.get, self.sent.put)
 
     async def parked(self):
         task = asyncio.create_task(self.run())

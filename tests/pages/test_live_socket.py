@@ -3,6 +3,7 @@ import json
 
 import pytest
 from asgiref.testing import ApplicationCommunicator
+from channels.exceptions import StopConsumer
 from django.http import QueryDict
 from django.utils import timezone
 
@@ -51,7 +52,8 @@ def converse(transactional_db, client, admin, monkeypatch):
         assert (await receive())["type"] == "websocket.accept"
         await talk(feed, receive)
         await socket.send_input({"type": "websocket.disconnect", "code": 1000})
-        await socket.wait(60)
+        await asyncio.wait([socket.future], timeout=60)
+        socket.future.result()
         return feed
 
     return lambda talk: asyncio.run(run(talk))
@@ -73,6 +75,26 @@ def test_a_burst_of_changes_is_coalesced_and_a_closed_page_costs_nothing(convers
     heard = feed.heard
     publish()
     assert (feed.heard, consumers.FeedConsumer.watchers) == (heard, 0)
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_page_that_closes_just_as_a_change_arrives_is_served_no_longer(
+    converse, monkeypatch, turns
+):
+    async def disconnect(consumer, message):
+        notify.deliver(notify.Change("batch", frozenset([1])))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        raise StopConsumer
+
+    async def talk(feed, receive):
+        await receive()
+        await asyncio.sleep(0.01)
+
+    monkeypatch.setattr(consumers, "SHORTEST_PAUSE", 0)
+    monkeypatch.setattr(consumers.FeedConsumer, "websocket_disconnect", disconnect)
+    converse(talk)
+    assert consumers.FeedConsumer.watchers == 0
 
 
 def test_an_open_socket_follows_its_user_s_rights(converse):

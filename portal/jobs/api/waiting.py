@@ -90,7 +90,8 @@ async def _settled(batch: int) -> None:
             # A busy batch changes hundreds of times a second, and many jobs take a while.
             await asyncio.sleep(min(0.25, left / _FASTEST_JOBS_PER_SECOND))
             with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _SWEEP_SECONDS)
+                async with asyncio.timeout(_SWEEP_SECONDS):
+                    await changed.wait()
             changed.clear()
     finally:
         unsubscribe()
