@@ -42,9 +42,10 @@ class SharedThreads(ThreadPoolExecutor):
         waiting = self._waiting.get(who, deque())
         gives_way = len(waiting) >= FLOOD and any(other != who for other in self._running)
         while waiting and self._running[who] < (1 if gives_way else self._share):
-            self._running[who] += 1
             result, call = waiting.popleft()
-            super().submit(self._run, who, result, call)
+            if not result.cancelled():
+                super().submit(self._run, who, result, call)
+                self._running[who] += 1
         if not waiting:
             self._waiting.pop(who, None)
 

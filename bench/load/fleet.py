@@ -10,6 +10,7 @@ from .machines import Ledger, Machine
 from .site import Site
 
 PATIENCE_SECONDS = 300
+CLAIM_SECONDS = 10  # less than a heartbeat, which would mend what the audit is there to find
 _ENROLLING_AT_ONCE = 8
 
 
@@ -88,19 +89,25 @@ class Fleet:
         """Counts each kind of fault."""
         await self.freeze()
         ledger = self.ledger
-        held = {attempt for machine in self.machines for attempt in machine.running}
-        attempts = "SELECT {} FROM jobs_attempt WHERE {}".format
-
-        async def ask(statement: str) -> list[tuple[int]]:
-            return await asyncio.to_thread(self.site.query, statement)
-
-        live = {str(key) for (key,) in await ask(attempts("id", "ended IS NULL"))}
-        ((lapsed,),) = await ask(attempts("COUNT(*)", "message LIKE '% was silent for %'"))
-        ((kept,),) = await ask("SELECT COUNT(*) FROM jobs_job WHERE state = 'completed'")
+        one_sided, give_up = await self._one_sided(), time.monotonic() + CLAIM_SECONDS
+        while one_sided and time.monotonic() < give_up:  # a claim may be on its way
+            await asyncio.sleep(0.2)
+            one_sided &= await self._one_sided()
+        silent = "SELECT COUNT(*) FROM jobs_attempt WHERE message LIKE '% was silent for %'"
+        ((lapsed,),) = await self._ask(silent)
+        ((kept,),) = await self._ask("SELECT COUNT(*) FROM jobs_job WHERE state = 'completed'")
         return {
             "Attempts lost to a lapsed lease": lapsed,
             "Jobs that the portal stopped": ledger.stopped,
             "Jobs started twice": ledger.starts.total() - len(ledger.starts),
-            "Running jobs that only one side knows": len(live ^ held),
+            "Running jobs that only one side knows": len(one_sided),
             "Results acknowledged and not kept, or the reverse": abs(kept - ledger.acknowledged),
         }
+
+    async def _one_sided(self) -> set[str]:
+        live = await self._ask("SELECT id FROM jobs_attempt WHERE ended IS NULL")
+        held = {attempt for machine in self.machines for attempt in machine.running}
+        return held ^ {str(key) for (key,) in live}
+
+    async def _ask(self, statement: str) -> list[tuple[int]]:
+        return await asyncio.to_thread(self.site.query, statement)

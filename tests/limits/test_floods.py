@@ -204,20 +204,32 @@ def test_a_body_that_stops_arriving_gives_its_place_back(alice, monkeypatch, len
     asyncio.run(scenario())
 
 
+def submit(pool, who, function):
+    before = threads.caller.set(who)
+    try:
+        return pool.submit(function)
+    finally:
+        threads.caller.reset(before)
+
+
+def test_a_cancelled_call_takes_no_thread():
+    ends = threading.Event()
+    with threads.SharedThreads("test", threads=1, share=1) as pool:
+        submit(pool, "a", ends.wait)
+        assert submit(pool, "a", bool).cancel()
+        pool.shutdown(wait=False)
+        ends.set()
+    assert not pool._running
+    assert not pool._waiting
+
+
 def test_a_flood_keeps_one_thread_while_another_has_work():
     began, ends = threading.Semaphore(0), threading.Semaphore(0)
     other_ends = threading.Event()
 
-    def submit(who, function):
-        before = threads.caller.set(who)
-        try:
-            return pool.submit(function)
-        finally:
-            threads.caller.reset(before)
-
     with threads.SharedThreads("test", threads=8, share=4) as pool:
-        flood = [submit("a", lambda: began.release() or ends.acquire()) for _ in range(30)]
-        submit("b", other_ends.wait)
+        flood = [submit(pool, "a", lambda: began.release() or ends.acquire()) for _ in range(30)]
+        submit(pool, "b", other_ends.wait)
         assert flood.pop().cancel()
         ends.release(4)
         assert all(began.acquire(timeout=PATIENCE) for _ in range(5))
