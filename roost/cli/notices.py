@@ -50,9 +50,13 @@ def webhook(
             f"Added webhook {added.id}. Its signing secret is not shown again:\n{added.secret}"
         )
     else:
-        hooks, hosts = (found := client.webhooks()).webhooks, found.hosts
-        output.table(
-            ("ID", "WEBHOOK", "LAST ANSWER"), ((h.id, h.url, h.last_answer) for h in hooks)
-        )
+        found = client.webhooks()
+        if hooks := [(each.id, each.url, each.last_answer) for each in found.webhooks]:
+            output.table(("ID", "WEBHOOK", "LAST ANSWER"), hooks)
+        else:
+            output.say('You have no webhooks. "roost webhook --add URL" adds one.')
         output.say("")
-        output.table(("ID", "ALLOWED HOST"), ((host.id, host.origin) for host in hosts))
+        if hosts := [(each.id, each.origin) for each in found.hosts]:
+            output.table(("ID", "ALLOWED HOST"), hosts)
+        else:
+            output.say('No host is allowed. An admin allows one with "roost webhook --allow HOST".')

@@ -57,7 +57,7 @@ def json_value(value: object) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | int | None]]) -> None:
-    """Empty columns are left out. On a terminal, the last column is cut to fit."""
+    """Empty columns are left out, unless all are. On a terminal, the last is cut to fit."""
     rows = list(rows)
     if set(map(len, rows)) - {len(headings)}:
         raise ValueError("A row needs one cell for each heading.")
@@ -66,7 +66,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | int | None]]) -
         _column(heading, values)
         for heading, values in zip(headings, by_column, strict=True)
         if any(values) or 0 in values
-    ]
+    ] or [[heading] for heading in headings]
     if sys.stdout.isatty() and "WHY" in columns[-1][0]:
         used = sum(_width(click.unstyle(column[0])) + 2 for column in columns[:-1])
         room = max(_NARROWEST_NOTE, shutil.get_terminal_size().columns - used)

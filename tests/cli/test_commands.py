@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from roost import Client, login
-from roost.cli import main, results
+from roost.cli import main, output, results
 from roost.client import receipts, watching
 from tests.cli.fake_portal import HANG_UP, Raw, batch, in_turn, page
 
@@ -154,6 +154,19 @@ def test_a_list_is_read_to_its_end_from_this_portal_alone(roost, portal):
     first = {"results": [batch(batch=9)], "next": "http://127.0.0.1:1/api/v1/batches/?after=9"}
     portal.routes["batches/"] = lambda asked: page([batch()]) if "after" in asked.query else first
     assert [row["batch"] for row in json.loads(roost("q", "--json").stdout)] == [7, 9]
+
+
+@pytest.mark.parametrize("rows", [[], [("", None)]])
+def test_a_table_with_nothing_in_it_is_its_headings(capsys, rows):
+    output.table(("ID", "WHY"), rows)
+    assert capsys.readouterr().out == "ID  WHY\n"
+
+
+def test_no_webhooks_is_said_in_words(roost, portal):
+    portal.routes["*"] = {"webhooks": [], "hosts": []}
+    told = roost("webhook").stdout
+    assert "no webhooks" in told
+    assert "No host is allowed" in told
 
 
 def test_users_text_cannot_steer_the_terminal(roost, portal, capsys):
