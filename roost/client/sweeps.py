@@ -1,11 +1,14 @@
 """Writes the description of a sweep from Python values, as the submit form does from a table."""
 
 import csv
+import difflib
 import io
 import itertools
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from roost.submit import limits
@@ -19,14 +22,25 @@ from .calls.base import File, Values
 from .describing import refusing_errors, require_folder
 from .errors import RoostError
 
+_PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w*)([:!][^{}]*)?\}")
+
 
 def describe(
-    program: File, arguments: str, values: Values, directory: File, settings: Mapping[str, str]
+    program: File,
+    arguments: str | Sequence[object],
+    values: Values,
+    directory: File,
+    settings: Mapping[str, str],
 ) -> str:
     require_folder(directory)
-    table = io.StringIO()
+    if not isinstance(arguments, str):
+        arguments = shlex.join(map(str, arguments))
+    table, rows = io.StringIO(), _cells(values)
+    names = next(rows)
+    _check_placeholders(arguments, names)
     # With every cell in quotes, no line is taken for a comment or for the table's end.
-    csv.writer(table, quoting=csv.QUOTE_ALL, lineterminator="\n").writerows(_cells(values))
+    writer = csv.writer(table, quoting=csv.QUOTE_ALL, lineterminator="\n")
+    writer.writerows(itertools.chain([names], rows))
     form = Form(program=os.fspath(program), arguments=arguments)
     with refusing_errors():
         files = DiskView(Path(os.path.realpath(directory)))
@@ -35,6 +49,19 @@ def describe(
         return with_settings(Source(text), settings).text
     except Mistake as mistake:
         raise RoostError(str(mistake), "invalid") from None
+
+
+def _check_placeholders(arguments: str, names: list[str]) -> None:
+    """Other braces stay as they are, for the sake of JSON and awk."""
+    found = list(_PLACEHOLDER.finditer(arguments))
+    known = {name.lower() for name in names}
+    unused = sorted(known - {each[1].lower() for each in found})
+    for each in found:
+        if each[1].lower() not in known:
+            if meant := difflib.get_close_matches(each[1].lower(), unused, 1, cutoff=0.7):
+                raise _invalid(f"None is called {each[1]}. Did you mean {{{meant[0]}}}?")
+        elif each[2]:
+            raise _invalid(f"{each[0]} has a format. Write {{{each[1]}}}, and format the values.")
 
 
 def _cells(values: Values) -> Iterator[list[str]]:

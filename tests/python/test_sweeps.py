@@ -45,6 +45,21 @@ def test_a_value_is_one_argument_whatever_it_holds(jobs, name):
     assert {len(job["arguments"]) for job in found} == {1}
 
 
+def test_arguments_may_be_a_list_and_other_braces_stay(jobs):
+    words = ["it's", '{"n": {n}}', "{print}", "${n2}", "", 7]
+    (job,) = jobs(words, {"n": [3], "unused": [1]})
+    assert job["arguments"] == ["it's", '{"n": 3}', "{print}", "${n2}", "", "7"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [("{rtae}", "mean {rate}"), ("-r={Rate:.2f}", "has a format"), ("{rate!r}", "has a format")],
+)
+def test_a_placeholder_that_would_stay_unfilled_is_refused(jobs, arguments, cause):
+    with pytest.raises(roost.RoostError, match=cause):
+        jobs(arguments, {"rate": [0.123]})
+
+
 def test_settings_win_over_the_sweeps_own_lines(jobs):
     (job,) = jobs("", {"n": [3]}, output="$(n).txt", input="run.sh")
     assert (job["output"], job["input"]) == ("3.txt", "run.sh")

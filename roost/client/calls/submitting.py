@@ -1,6 +1,6 @@
 """Submitting, and trying a description out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from roost.client import addresses
@@ -66,7 +66,7 @@ class SubmitCalls(Calls):
     def sweep(
         self,
         program: File,
-        arguments: str,
+        arguments: str | Sequence[object],
         values: Values,
         *,
         directory: File = ".",
@@ -80,9 +80,9 @@ class SubmitCalls(Calls):
     ) -> Submitted:
         """Runs a program once for each combination of a dict of lists, or for each of many dicts.
 
-        `arguments` are typed as in a shell, and "{rate}" in them is the value of "rate". Each job
-        gets all of `directory`, and every new file comes back. `settings` are a description's
-        commands, as {"request_memory": "4GB"}. The rest is as for `submit`.
+        `arguments` are a list, or typed as in a shell. "{rate}" in them is the value of "rate".
+        Each job gets all of `directory`, and every new file comes back. `settings` are a
+        description's commands, as {"request_memory": "4GB"}. The rest is as for `submit`.
         """
         from roost.client import sweeps
 
