@@ -105,8 +105,9 @@ class _Reader:
             defined["JobBatchName"] = literal(batch.name)
         elif batch.workflow:
             defined["JobBatchName"] = literal(f"{batch.name}+{batch.pk}")
-        if "Arguments" in changes:
-            defined.pop("Args", None)
+        words = changes.get("Arguments")
+        if words and defined.pop("Args", None) and "'" not in words:  # its syntax has no quotes
+            defined["Args"] = words
         texts = overlaid(defined, changes, self._of_batch)
         if "AcctGroup" in texts:
             group = Ad.from_text(texts).evaluate("AcctGroup")

@@ -144,7 +144,10 @@ def _refused(error: RoostError, file: str, terse: bool) -> int:
 
 def _show_ads(client: Client, batch: int) -> None:
     long = listing.Listing(Arguments([Given("long", "", [])], []))
-    for ad in choosing.each_job(client.job_ads([batch])):
+    # A quick job has left the queue by now, or leaves it meanwhile.
+    runs = [*client.job_ads([batch]), *client.job_ads([batch], place="history")]
+    procs = (proc for run in runs for proc in run.procs)
+    for _, ad in sorted(dict(zip(procs, choosing.each_job(runs), strict=True)).items()):
         write(f"\n** Proc {listing.job_id(ad)}:\n{''.join(long.pieces([ad]))}")
 
 

@@ -195,6 +195,14 @@ def test_what_could_not_take_effect_is_refused_by_name(sim, alice, name):
     assert not Job.objects.exclude(edits=None).exists()
 
 
+def test_edited_arguments_stay_in_args_while_its_syntax_can_hold_them(sim, alice):
+    batch = sim.submit("arguments = a\nqueue 2")
+    set_attributes(alice, batch, [0], {"Args": '"b c"'})
+    set_attributes(alice, batch, [1], {"Arguments": "\"'b c'\""})
+    shown = listed(alice, attributes="Args").values()
+    assert [ad.get("Args") for ad in shown] == ['"b c"', None]
+
+
 @pytest.mark.parametrize("name", ["Args", "Arguments", "Environment"])
 def test_an_admin_cannot_change_what_anothers_job_runs(sim, admin, name):
     batch = sim.submit("queue")

@@ -1,8 +1,10 @@
 """What the commands do beyond the recorded sitting, with a real portal, machine and follower."""
 
 import getpass
+import re
 import socket
 
+import roost
 from tests.shims.conftest import Terminal
 
 WAITS = "executable = /bin/sh\ntransfer_executable = false\nrequirements = false\n"
@@ -16,6 +18,19 @@ def test_a_job_that_has_left_the_queue_has_its_files_in_the_folder(condor):
     condor("condor_release", batch)
     condor.until("", "condor_q", batch, "-af", "ProcId")
     assert (condor.folder / "out").read_text() == "b c  d\n"
+
+
+def test_verbose_shows_jobs_that_have_ended_before_it_looks(condor, monkeypatch):
+    def slowly(client, *words, submit=roost.Client.submit, **options):
+        done = submit(client, *words, **options)
+        condor.pool.wait_until(lambda: client.batch(done.batch).completed == 2)
+        return done
+
+    monkeypatch.setattr(roost.Client, "submit", slowly)
+    condor.write(ECHOES)
+    text = "executable = echo.sh\nqueue\nhold = true\nqueue\nhold = false\nqueue"
+    shown = condor("condor_submit", "-verbose", stdin=text)
+    assert re.findall(r"\*\* Proc \d+\.(\d):", shown) == ["0", "1", "2"]
 
 
 def test_a_spooled_jobs_files_come_only_when_asked_for(condor):
