@@ -12,6 +12,10 @@ from tests.e2e.harness import Pool
 from tests.e2e.stack import Stack
 
 _DATABASE_FIXTURES = {"db", "transactional_db"}
+_SLOW_FIXTURES = {
+    *("unstarted_pool", "shared_pool", "bare_pool", "pool_template", "stack_template"),
+    *("browser", "built", "wine"),
+}
 _ON_STACK = os.environ.get("ROOST_TEST_STACK")  # "disk" or "s3"
 
 
@@ -37,6 +41,13 @@ def pytest_itemcollected(item):
         item.add_marker("postgres")
     if _ON_STACK and (item.get_closest_marker("embedded") or "bare_pool" in item.fixturenames):
         item.add_marker(pytest.mark.skip('tests "roost up"'))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no core stands idle at the end."""
+    slow = {item.path for item in items if _SLOW_FIXTURES.intersection(item.fixturenames)}
+    items.sort(key=lambda item: item.path not in slow)
 
 
 # The database of this process

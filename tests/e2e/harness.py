@@ -19,6 +19,7 @@ from pathlib import Path
 
 import requests
 
+from tests.e2e import inspector
 from tests.e2e.databases import new_database
 from tests.e2e.processes import DEADLINE_SECONDS, Process, wait_until
 
@@ -226,7 +227,7 @@ class Pool:
         for process in [] if self.allow_tracebacks else self._processes:
             assert "Traceback (most" not in process.output(), f"{process.name} logged a traceback."
         if self.url:
-            self.manage("check_invariants")
+            assert inspector.violations(self.environment) == []
 
     def _print_logs(self):
         for name, log in {process.name: process.output() for process in self._processes}.items():

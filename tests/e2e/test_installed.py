@@ -86,7 +86,7 @@ def test_an_installed_roost_runs_the_main_job(bare_pool, repository, clone, sour
     environment = bare_pool.root / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", environment)
     pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
-    run(*pip, "install", "--constraint", CHECKOUT / "requirements.txt", package)
+    run(*pip, "install", "--no-compile", "--constraint", CHECKOUT / "requirements.txt", package)
 
     bare_pool.bin = environment / "bin"
     bare_pool.start_portal(local_agent=True)
@@ -96,7 +96,7 @@ def test_an_installed_roost_runs_the_main_job(bare_pool, repository, clone, sour
 def test_scripts_run_starts_a_pool_from_a_fresh_clone(bare_pool, clone):
     pool = bare_pool
     pool.bin = clone / ".venv/bin"
-    pool.portal = pool.spawn("portal", [clone / "scripts/run", "--port", 0])
+    pool.portal = pool.spawn("portal", [clone / "scripts/run", "--port", 0], PIP_COMPILE="0")
     pool.wait_until(lambda: "Ctrl+C" in pool.portal.output(), "the portal's start", timeout=600)
     pool.url = (pool.data / "address").read_text().strip()
     run_the_main_job(pool)

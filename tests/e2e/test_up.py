@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 import requests
 
+from tests.e2e import inspector
 from tests.e2e.processes import is_gone
 
 LINK = re.compile(r"http://\S+/sign-in/\S+")
@@ -156,6 +157,18 @@ def test_manage_works_beside_a_running_portal(shared_pool):
     token = shared_pool.add_user("carol")
     assert shared_pool.get("me/", token=token)["username"] == "carol"
     assert shared_pool.manage("sign_in_link", "carol").startswith(f"{shared_pool.url}/sign-in/")
+
+
+@pytest.mark.postgres
+def test_the_command_and_the_harness_both_see_a_broken_invariant(shared_pool):
+    folder = shared_pool.folder({"job.sub": "executable = a\nhold = true\nqueue", "a": "#!/bin/sh"})
+    batch = shared_pool.json("submit", "job.sub", cwd=folder)["batch"]
+    shared_pool.database.query(f"UPDATE jobs_batch SET held = 2, total = 2 WHERE id = {batch}")
+    told = shared_pool.roost("manage", "check_invariants", status=1).stderr
+    (seen,) = inspector.violations(shared_pool.environment)
+    shared_pool.database.query(f"UPDATE jobs_batch SET held = 1, total = 1 WHERE id = {batch}")
+    assert seen == f"Batch {batch} counts 2 jobs as held, and has 1."
+    assert seen in told
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
