@@ -14,7 +14,7 @@ _BEHIND = 1
 
 @click.command()
 @click.argument("batches", nargs=-1, metavar="[BATCH]...")
-@click.option("--to", metavar="DIR", help="By default, the folder that it was submitted from.")
+@click.option("--to", metavar="DIR", help="Made if missing. By default, where it was submitted.")
 @click.option("--stop", is_flag=True, help="Stop following these batches, or all. The jobs go on.")
 @click.option("--wait", is_flag=True, help="Wait until all that has happened so far is written.")
 @click.option("--all", "ended", is_flag=True, help="Also list what is no longer followed.")

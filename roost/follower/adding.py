@@ -72,6 +72,8 @@ def _shelve(own: Shelf, key: str, follow: Follow, is_chosen: bool) -> None:
             if any(os.path.exists(os.path.join(root, log)) for log in earlier.logs):
                 earlier.move_to(follow.directory)
                 follow = earlier
+        if is_chosen and not os.path.lexists(follow.directory):
+            os.makedirs(follow.directory, exist_ok=True)
         if not os.path.isdir(follow.directory):
             message = f'There is no folder "{os.fsdecode(follow.directory)}". Name another.'
             raise RoostError(message, "cannot_write")

@@ -190,9 +190,8 @@ def test_a_moved_folder_goes_on_in_its_log_and_a_new_one_gets_all(desk, sim, tmp
     machine, batch = sim.machine(), desk.submit()
     machine.end(files={"r": b"r"})
     desk.folder = desk.folder.rename(tmp_path / "moved")
-    for folder in (desk.folder, tmp_path / "new"):
+    for folder in (desk.folder, tmp_path / "new" / "copy"):
         desk.folder = folder
-        folder.mkdir(exist_ok=True)
         desk.following.add(batch.pk, folder)
         desk.follow()
         assert (desk.files(), len(desk.codes())) == ({"r": b"r"}, 3)
