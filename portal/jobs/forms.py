@@ -5,6 +5,7 @@ from django.http import QueryDict
 
 from portal.refusals import Refusal
 from roost.submit.form import Form
+from roost.submit.source import Source
 
 # The submit page sends all its fields, but those that it hides must not count.
 _ALWAYS = ("name", "file", "key")
@@ -78,10 +79,13 @@ class DraftForm(forms.Form):
     def __init__(self, data: QueryDict | None = None) -> None:
         super().__init__(data)
         self.writes_description = not data or data.get("mode") != "text"
+        file = "" if not data or self.writes_description else data.get("file", "")
+        self.is_workflow = Source("", file).is_workflow
         if data:
             chosen = _EACH.get(data.get("each", ""), _EACH["count"])
             used = (*_ALWAYS, *((*_WRITING, *chosen) if self.writes_description else ["text"]))
-            used += tuple(number for box, number in _GUARDS.items() if data.get(box))
+            offered = ["stop"] if self.is_workflow else _GUARDS  # a workflow has no trial
+            used += tuple(_GUARDS[box] for box in offered if data.get(box))
             self.fields[chosen[0]].required = True
             self.fields = {name: self.fields[name] for name in used}
 

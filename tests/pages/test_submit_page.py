@@ -92,3 +92,11 @@ def test_one_key_makes_one_batch(client, draft):
     assert answers == [{"url": f"/batches/{Batch.objects.get().pk}/"}] * 2
     changed = client.post("/submit/", draft | {"count": 2}, headers={"Accept": "application/json"})
     assert changed.json()["code"] == "key_reused"
+
+
+def test_a_trial_that_was_ticked_earlier_does_not_count_for_a_workflow(client, draft):
+    text = f"JOB A {{\n{DESCRIPTION}}}"
+    fields = draft | {"mode": "text", "file": "w.dag", "text": text, "trial": "on", "trial_jobs": 1}
+    assert not client.post("/submit/check/", draft).json()["workflow"]
+    assert client.post("/submit/check/", fields).json()["workflow"]
+    assert "url" in client.post("/submit/", fields).json()

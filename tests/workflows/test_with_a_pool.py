@@ -75,6 +75,7 @@ def test_a_folder_with_a_dag_runs_from_the_browser(pool, client, new_page):
     page.goto(pool.sign_in_link())
     page.goto("/submit/")
     page.locator("input[webkitdirectory]").set_input_files(folder)
+    expect(page.get_by_text("Trial run of")).to_be_hidden(timeout=60_000)
     page.get_by_role("button", name="Submit").click()
     page.wait_for_url(re.compile(r"/batches/\d+/$"))
     expect(page.locator(".graph .node.is-failed text").first).to_have_text("B", timeout=60_000)

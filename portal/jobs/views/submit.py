@@ -103,6 +103,7 @@ def _verdict(draft: _Draft) -> HttpResponse:
     answer = {
         "html": render_to_string("submit/check.html", context),
         "written": written.text if written else "",
+        "workflow": draft.form.is_workflow,
         "marks": marks,
         "invalid": list(draft.mistakes),
         "columns": draft.columns(),

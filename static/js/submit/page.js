@@ -26,6 +26,7 @@ function tell(element, message) {
 function showCheck(answer) {
   byId("check").innerHTML = answer.html;
   byId("checking").hidden = true;
+  byId("trial").hidden = answer.workflow;
   written = answer.written;
   byId("written").hidden = !written;
   fill(byId("written").querySelector("ol"), "li", written.trimEnd().split("\n"));
