@@ -43,7 +43,7 @@ class Move(Enum):
     RERUN_FAILED = "rerun", (FAILED,), IDLE, _FRESH
     # A workflow's own:
     SKIP = "skip", (IDLE, HELD, FAILED, REMOVED), COMPLETED, ""
-    EXCUSE = "excuse", (FAILED,), COMPLETED, ""
+    EXCUSE = "excuse", (FAILED, REMOVED), COMPLETED, ""
     REFUSE = "fail", (IDLE, HELD), FAILED, ""
 
     def __init__(self, event: str, sources: tuple[str, ...], target: str, changes: str) -> None:

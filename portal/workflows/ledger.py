@@ -123,6 +123,16 @@ class Ledger:
         )
         return [-signal if signal else code for code, signal in rows]
 
+    def unsuccessful(self, procs: range) -> list[tuple[int, str]]:
+        """Those that failed, or were removed after they had started, each with its state."""
+        self._apply()
+        rows = sql.run(
+            "SELECT id, state FROM jobs_job WHERE id >= %s AND id < %s"
+            " AND (state = 'failed' OR (state = 'removed' AND attempts > 0)) ORDER BY id",
+            self._keys(procs),
+        )
+        return [(key & PROC_MASK, state) for key, state in rows]
+
     def having(self, state: str, reason: str | None = None) -> list[int]:
         self._apply()
         rows = sql.run(

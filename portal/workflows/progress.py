@@ -25,6 +25,10 @@ _STAGES: dict[str, Stage] = {Phase.PRE: "pre", Phase.JOB: "job", Phase.POST: "po
 # Of one transaction. Further nodes stay ready, so that the dispatcher serves others in between.
 READING_SECONDS = 0.2
 _ADMITTED_AT_ONCE = 200
+_EXCUSES = {
+    "failed": "Its node succeeded all the same, by a script or by ABORT-DAG-ON.",
+    "removed": "It was stopped. Its node succeeded all the same, by a script or by ABORT-DAG-ON.",
+}
 
 
 def _skipped(why: str) -> Cause:
@@ -286,11 +290,11 @@ class Progress:
         if phase != Phase.DONE:
             self.ledger.move(Move.REMOVE, run.procs, cause)
         elif not ran_well or run.exit_code != 0:
-            if was_open:
-                message = "Its node succeeded all the same, by a script or by ABORT-DAG-ON."
-                self.ledger.move(Move.EXCUSE, run.procs, Cause(Reason.EXCUSED, message))
             if was_open and run.exit_code is None:  # an abort with RETURN 0 has cut it short
                 self.ledger.move(Move.REMOVE, run.procs, cause)
+            for procs in run.jobs.values() if was_open else ():
+                for proc, state in self.ledger.unsuccessful(procs):
+                    self.ledger.move(Move.EXCUSE, [proc], Cause(Reason.EXCUSED, _EXCUSES[state]))
             self.ledger.move(Move.SKIP, run.procs, cause)
 
     def _sweep_within(self, run: Run, phase: Phase, cause: Cause) -> None:

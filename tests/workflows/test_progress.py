@@ -121,6 +121,16 @@ def test_a_post_script_may_excuse_a_job(flow):
     assert (counts(batch), job(batch).reason_code) == ({"completed": 2}, "excused")
 
 
+def test_a_job_that_was_stopped_is_not_said_to_have_been_skipped(flow):
+    batch = flow.start(
+        "JOB A m.sub\nSCRIPT POST A run.sh", {"m.sub": "executable=run.sh\nqueue 40"}
+    )
+    flow.end("A", 1)
+    flow.end("A:POST")
+    told = [(each.reason_code, each.reason[:14]) for each in (job(batch, 1), job(batch, 39))]
+    assert told == [("excused", "It was stopped"), ("skipped", "It did not nee")]
+
+
 def test_categories_and_max_jobs_admit_nodes_by_priority(flow):
     nodes = "".join(f"JOB {name} a.sub\n" for name in "ABCXY")
     heavy = "".join(f"CATEGORY {name} heavy\n" for name in "ABC")
