@@ -9,6 +9,7 @@ import msgspec
 from django.db.models import OuterRef, Subquery
 
 from portal.accounts.models import User
+from portal.workflows.queries import awaiting_verdict
 from roost.feed_records import Cursor, EventKind, Feed, FeedRequest, JobEvent, News
 
 from . import feed_logs, feed_runs
@@ -92,6 +93,9 @@ def _news(batch: Batch, cursor: Cursor, last: Cursor, only: str | None, room: _R
         room.events -= 1 + bool(each.event.logs) * (each.event.count - 1) / _JOBS_PER_EVENT
         if more := room.is_used_up:
             break
+    if only == "results" and (decided := _count_decided(batch, told)) < len(told):
+        told, more = told[:decided], False
+        last = told[-1].cursor if told else cursor
     feed_runs.attach(batch, [(each.event, each.attempt) for each in told], only == "results")
     for index, each in enumerate(told):
         room.bytes -= sum(result.size for result in each.event.run.results) if each.event.run else 0
@@ -110,6 +114,14 @@ def _news(batch: Batch, cursor: Cursor, last: Cursor, only: str | None, room: _R
         finished=finished,
         workflow=feed_logs.of_workflow(batch, finished) if batch.workflow else None,
     )
+
+
+def _count_decided(batch: Batch, told: Sequence[_Told]) -> int:
+    """A failure that a POST script may yet forgive waits, and a cursor cannot leave a gap."""
+    failed = [each.event.proc for each in told if each.event.kind == "failed"]
+    is_open = failed and batch.workflow and batch.idle + batch.running
+    undecided = awaiting_verdict(batch.pk, failed) if is_open else set()
+    return next((at for at, each in enumerate(told) if each.event.proc in undecided), len(told))
 
 
 def _end_of_submit(batch: Batch, cursor: Cursor) -> Cursor:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from roost.feed_records import JobEvent, Run
 from roost.protocol import Outcome
+from roost.reasons import Reason
 
 from . import results
 from .models import PROC_MASK, Attempt, Batch, Job, job_id
@@ -24,8 +25,7 @@ def attach(batch: Batch, events: Sequence[tuple[JobEvent, int]], only_current: b
         return
     keys = list({job_id(batch.pk, proc) for proc, _ in wanted})
     if only_current:
-        current = Job.objects.filter(pk__in=keys).values_list("pk", "result")
-        wanted &= {(key & PROC_MASK, attempt) for key, attempt in current}
+        wanted &= _as_they_stand(keys, [event for event, _ in events])
     runs = _runs(keys, wanted)
     ends = [
         (event, run)
@@ -40,6 +40,17 @@ def attach(batch: Batch, events: Sequence[tuple[JobEvent, int]], only_current: b
         event.run = runs.get((event.proc, attempt))
     for event, run in ends:
         event.run = replace(run, results=brought[event.proc, run.number])
+
+
+def _as_they_stand(keys: Sequence[int], events: Sequence[JobEvent]) -> set[tuple[int, int]]:
+    """Mends the failures that a workflow has excused. Returns the attempts that count."""
+    rows = Job.objects.filter(pk__in=keys).values_list("pk", "result", "reason_code", "reason")
+    excused = {key & PROC_MASK: why for key, _, code, why in rows if code == Reason.EXCUSED}
+    for event in events:
+        if event.proc in excused:
+            event.kind, event.message = "completed", excused[event.proc]
+            event.reason_code, event.reason_subcode = str(Reason.EXCUSED), 0
+    return {(key & PROC_MASK, attempt) for key, attempt, _, _ in rows}
 
 
 def _runs(keys: Sequence[int], wanted: set[tuple[int, int]]) -> dict[tuple[int, int], Run]:

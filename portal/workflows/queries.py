@@ -111,6 +111,15 @@ def node_rows(batch: Batch, after: int | None, limit: int) -> tuple[list[NodeRow
     return rows, shown[-1].number if len(runs) > limit else None
 
 
+def awaiting_verdict(batch: int, procs: list[int]) -> set[int]:
+    """Those of these jobs that a POST script is about to judge."""
+    runs = Nodes(batch).of_jobs(range(proc, proc + 1) for proc in procs)
+    judging = [run for run in runs if run.phase == Phase.POST]
+    held = _procs(batch, "held") if judging else []
+    judged = {proc for run in judging if not _any_in(held, run.jobs["post"]) for proc in run.procs}
+    return judged.intersection(procs)
+
+
 def node_names(batch: int, procs: list[int]) -> dict[int, str]:
     """What each of a page's jobs is to its workflow, as in "B" or "B (POST)"."""
     runs = Nodes(batch).of_jobs(range(proc, proc + 1) for proc in procs)

@@ -6,6 +6,7 @@ from portal.jobs import actions, submission
 from roost.submit.source import Source
 from roost.userlog.reading import LogReader
 from tests.dispatch.simulation import upload
+from tests.follower.test_feed import Reader
 
 htcondor = pytest.importorskip("htcondor2")
 NODE = b"executable = run.sh\nlog = job.log\nqueue"
@@ -68,3 +69,14 @@ def test_the_jobs_of_a_file_that_a_node_writes_are_logged_too(desk, sim):
     machine.end()
     desk.follow()
     assert (endings(desk)["X"], own_log(desk)[-1]) == ([0, 5], (5, 0))
+
+
+@pytest.mark.parametrize(("verdict", "kind"), [(0, "completed"), (1, "failed")])
+def test_a_result_is_told_as_its_post_script_has_judged_it(desk, sim, verdict, kind):
+    machine, batch = sim.machine(), submit(desk, f"{CHAIN}SCRIPT POST B run.sh")
+    early, late = (Reader(sim.user, batch, only="results") for _ in range(2))
+    machine.end()
+    machine.end(exit_code=1)
+    assert (early.kinds(), early.kinds()) == ([("completed", 0)], [])
+    machine.end(exit_code=verdict)
+    assert early.kinds() == late.kinds()[1:] == [(kind, 1), (kind, 2)]
