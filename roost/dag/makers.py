@@ -10,6 +10,7 @@ from roost.submit.job import Job
 from .ancestry import Ancestry, Link, rank_of
 from .nodes import ROOT
 from .planning import Planned
+from .scripts import is_on_the_machines
 
 _JOBS_READ = 2000  # of a step, for the names of its outputs
 
@@ -17,7 +18,10 @@ _JOBS_READ = 2000  # of a step, for the names of its outputs
 class Makers:
     """Which nodes are known to write which files, and after which anything may be there."""
 
-    def __init__(self, nodes: list[Planned]) -> None:
+    def __init__(self, nodes: list[Planned], job_folder: str) -> None:
+        self._root = job_folder and paths.normalise(paths.forward(job_folder))
+        self._homes = {each.node.directory for each in nodes}  # where unlisted outputs land
+        self._has_unread = any(each.node.late or each.node.done for each in nodes)
         self._ancestry = Ancestry({at: Link.of(each.node) for at, each in enumerate(nodes)})
         self._at: dict[str, dict[int, None]] = {}
         self._below: dict[str, dict[int, None]] = {}
@@ -41,7 +45,8 @@ class Makers:
     def _declare_job(self, number: int, job: Job) -> bool:
         logs = (log_destination(job, "stdout"), log_destination(job, "stderr"))
         places = [*filter(None, logs), *Destinations(job).named_places()]
-        for place in places:
+        self._homes.add(job.initialdir)
+        for place in map(self._place, places):
             self._at.setdefault(place, {})[number] = None
             while paths.last_name(place) and (place := paths.parent(place)):
                 self._below.setdefault(place, {})[number] = None
@@ -67,8 +72,22 @@ class Makers:
             while inner != ROOT:
                 holding.add(inner := nodes[inner].node.scope)
 
+    def _place(self, path: str) -> str:
+        """A file in the job folder is the same under its absolute path."""
+        inside = paths.within(path, self._root) if self._root else None
+        return path if inside is None else inside
+
+    def is_in_reach(self, path: str) -> bool:
+        """Whether a file can come back to this place though no description names it."""
+        if not paths.is_outside(self._place(path)):
+            return True
+        if any(home and paths.within(path, home) is not None for home in self._homes):
+            return True
+        return self._has_unread and not is_on_the_machines(path)
+
     def of(self, path: str) -> list[int]:
         """Those that write it, something in it, or a folder that holds it."""
+        path = self._place(path)
         found = [*self._below.get(path, ())]
         while paths.last_name(path):
             found += self._at.get(path, ())

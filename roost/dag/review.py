@@ -78,13 +78,14 @@ class _NodeUploads(Uploads):
     def __init__(self, files: FolderView, plan: WorkflowPlan) -> None:
         super().__init__(files, Remarks(), plan.files_read)
         self._nodes, self.node = plan.nodes, ROOT
+        self._job_folder = plan.source.answers.directory
         self.stage: Stage = "job"
         self.misses = 0
         self._expected: set[Input] = set()
 
     @cached_property
     def _makers(self) -> Makers:
-        return Makers(self._nodes)
+        return Makers(self._nodes, self._job_folder)
 
     def parcel(self, named: Input) -> Parcel | None:
         if named in self._expected:  # of another node, which proves nothing for this one
@@ -120,6 +121,8 @@ class _NodeUploads(Uploads):
         if makers.precede(makers.of(named.as_typed), self.node):
             return True
         if self.node not in makers.after_anything and not (node.pre and self.stage != "pre"):
+            return False
+        if not makers.is_in_reach(named.as_typed):
             return False
         message = (
             f"{shown(named.typed)} is not there yet, so an earlier node or script must write it."

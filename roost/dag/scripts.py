@@ -24,6 +24,10 @@ _AFTER_JOBS = (
 _ON_THE_MACHINES = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "c:/windows/")
 
 
+def is_on_the_machines(program: str) -> bool:
+    return paths.forward(program).lower().startswith(_ON_THE_MACHINES)
+
+
 def macro_of(word: str, stage: Stage) -> str | None:
     """The lower-cased macro for an argument such as $RETURN. Only a whole word is one."""
     name = word[1:].upper()
@@ -50,7 +54,7 @@ def script_step(
         **_streams(script, base),
         **_environment(dag),
     }
-    if paths.forward(program).lower().startswith(_ON_THE_MACHINES):
+    if is_on_the_machines(program):
         commands["transfer_executable"] = "false"
     file, line = script.place.file, script.place.line
     macros = [

@@ -53,6 +53,12 @@ def normalise(path: str, base: str = "") -> str:
     return "" if path == "." else path
 
 
+def within(path: str, directory: str) -> str | None:
+    """A normalised path from a directory that holds it, or None."""
+    prefix = child(directory, "")
+    return child(path, "").removeprefix(prefix)[:-1] if f"{path}/".startswith(prefix) else None
+
+
 def child(directory: str, name: str) -> str:
     return f"{directory}/{name}" if directory and directory[-1] != "/" else directory + name
 

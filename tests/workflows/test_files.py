@@ -73,6 +73,15 @@ def test_an_input_that_no_ancestor_wrote_holds_the_job(flow):
     assert "no earlier node" in job(batch, 1).reason
 
 
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [("executable = /bin/echo", "transfer_executable = false"), ("input = ../x", "Drop it in")],
+)
+def test_no_ancestor_is_expected_to_write_outside_the_folder(flow, line, told):
+    with pytest.raises(Refusal, match=told):
+        flow.start(DIAMOND.replace("D a.sub", "D d"), {"d": f"executable = run.sh\n{line}\nqueue"})
+
+
 def test_a_subdag_is_read_when_a_node_has_written_it(flow):
     batch = flow.start(
         "JOB A a.sub\nSUBDAG EXTERNAL S s\nJOB Z a.sub\nPARENT A CHILD S\nPARENT S CHILD Z"

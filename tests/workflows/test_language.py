@@ -120,6 +120,24 @@ def test_an_input_may_be_missing_only_if_an_ancestor_can_write_it(check, outputs
     assert [each.code for each in reviewed.findings] == codes
 
 
+@pytest.mark.parametrize(
+    ("line", "name", "codes"),
+    [
+        ("transfer_output_files = x", "{}/x", []),
+        ("", "{}/x", ["expected-input"]),
+        ("initialdir = ..", "../x", ["expected-input"]),
+        ("", "../x", ["missing-input"]),
+    ],
+)
+def test_an_input_is_expected_only_where_outputs_land(check, tmp_path, line, name, codes):
+    files = {
+        "a.sub": f"executable = run.sh\n{line}\nqueue",
+        "b.sub": f"executable = run.sh\ninput = {name.format(tmp_path)}\nqueue",
+    }
+    _, reviewed = check("JOB A a.sub\nJOB B b.sub\nPARENT A CHILD B", files)
+    assert [each.code for each in reviewed.findings] == codes
+
+
 def test_only_a_workflow_with_scripts_uploads_its_whole_folder(check, monkeypatch):
     files = {"data/x": "", "y": "", ".secret": ""}
     assert check(TWO, files)[1].needed == ["a.sub", "run.sh"]
