@@ -18,6 +18,8 @@ from roost.submit.review import Review
 from roost.submit.source import Source, decode
 from roost.submit.views import manifest_path
 
+from . import variables
+
 
 class Amended(NamedTuple):
     source: Source
@@ -48,8 +50,12 @@ class Amended(NamedTuple):
         ]
 
 
-def amend(owner: User, batch: Batch, version: int, changes: Changes) -> Amended:
-    source, folder_id = definitions.written(batch, version)
+def amend(owner: User, batch: Batch, version: int | None, changes: Changes) -> Amended:
+    """With no `version`, it is for a new batch."""
+    written = (
+        definitions.to_repeat(batch) if version is None else definitions.written(batch, version)
+    )
+    source, folder_id = written
     folder, added, notes = folders.owned(owner, folder_id), list[str](), list[Finding]()
     given = Manifest()
     if changes.files:
@@ -60,13 +66,22 @@ def amend(owner: User, batch: Batch, version: int, changes: Changes) -> Amended:
         folder = folders.create(owner, folders.extended(base, Manifest(placed, given.directories)))
     if changes.text is not None:
         source = replace(source, text=changes.text)
-    for name in () if source.is_workflow else changes.settings:  # its nodes' files are many
-        _check_is_read(source, name)
+    if source.variables and (changes.files or changes.text is not None):
+        source = variables.still_meant(*written, source, folder.pk)
     try:
-        source = rewriting.with_settings(source, changes.settings)
+        source = _with_settings(source, folder, changes.settings)
     except Mistake as mistake:
         raise Refusal(str(mistake), code="bad_edit") from None
     return Amended(source, folder, len(given.files), added, notes)
+
+
+def _with_settings(source: Source, folder: Folder, settings: dict[str, str]) -> Source:
+    if settings and not source.is_workflow:  # its nodes' files are many
+        source, settings = variables.take(source, folder.pk, settings)
+        for name in settings:
+            if rewriting.key_of(name) not in source.variables:
+                _check_is_read(source, name)
+    return rewriting.with_settings(source, settings)
 
 
 def _description_name(source: Source) -> str:

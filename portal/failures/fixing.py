@@ -30,6 +30,8 @@ from portal.storage import folders
 from roost.failure_records import Changes, Fixed, FixOrder
 from roost.submit.edits import is_editable
 from roost.submit.findings import Finding
+from roost.submit.rewriting import REQUESTS, key_of
+from roost.submit.source import Source
 from roost.submit.step import Step as Definition
 
 from . import groups, workflows
@@ -54,6 +56,7 @@ def fix(user: User, batch: Batch, order: FixOrder) -> Fixed:
     batch = access.owned_batch(user, batch.pk)
     requests = {name: text for name, text in order.settings.items() if is_editable(name)}
     others = {name: text for name, text in order.settings.items() if name not in requests}
+    others |= _also_variables(batch, requests, order.rest)
     edits = actions.checked_edits(requests) if requests else {}
     changes = Changes(settings=others, files=order.files, text=order.text)
     run, (which, procs) = _Fix(user, batch, edits), _chosen(batch, order)
@@ -63,10 +66,20 @@ def fix(user: User, batch: Batch, order: FixOrder) -> Fixed:
         raise Refusal(f"No job of batch {batch.pk} has gone wrong.", code="nothing_to_fix")
     findings = []
     if others or order.files or order.text is not None:
-        findings = run.add_versions(run.versions_of(procs, order.rest), changes)
+        findings = run.add_versions(procs, order.rest, changes)
     run.record(len(procs))
     rerun = sum(run.rerun(some, which) for some in sql.chunks(procs, _JOBS_PER_TRANSACTION))
     return Fixed(rerun=rerun, released=run.go_on() if order.rest else 0, findings=findings)
+
+
+def _also_variables(batch: Batch, requests: Mapping[str, str], rest: bool) -> dict[str, str]:
+    """A column may be named `rank`. Of the waiting jobs' requests, the edit alone takes care."""
+    if batch.workflow or not requests:
+        return {}
+    steps = batch.steps.defer("definition")
+    keys = {key_of(name) for step in steps for name in definitions.of(step).context.columns}
+    keys -= set(REQUESTS if rest else ())
+    return {name: text for name, text in requests.items() if key_of(name) in keys}
 
 
 def _chosen(batch: Batch, order: FixOrder) -> tuple[Q, list[int]]:
@@ -102,7 +115,7 @@ class _Fix:
 
     # Versions
 
-    def versions_of(self, procs: Sequence[int], rest: bool) -> set[int]:
+    def _versions_of(self, procs: Sequence[int], rest: bool) -> set[int]:
         """The changes are laid over each job's own version, so that an earlier fix stays."""
         own: set[int | None] = set()
         if rest:
@@ -113,8 +126,12 @@ class _Fix:
         shared = {step.version for step in self._steps()} if None in own else set()
         return shared | {number for number in own if number is not None}
 
-    def add_versions(self, bases: set[int], changes: Changes) -> list[Finding]:
+    def add_versions(self, procs: Sequence[int], rest: bool, changes: Changes) -> list[Finding]:
+        bases = self._versions_of(procs, rest)
         mended = {base: self._mend(base, changes) for base in sorted(bases)}
+        if rest:
+            for each in mended.values():
+                _refuse_variables(each.amended.source, changes)
         with actions.ordering(self._batch):
             self._successors = {base: self._store(each) for base, each in mended.items()}
         return list(dict.fromkeys(found for each in mended.values() for found in each.findings))
@@ -241,6 +258,17 @@ class _Fix:
         Step.objects.filter(pk=step.pk).update(
             version=version, edits=ads.overlaid(edits, self._edits)
         )
+
+
+def _refuse_variables(source: Source, changes: Changes) -> None:
+    """One value for all the waiting rows would silently undo the sweep."""
+    for name in changes.settings:
+        if key_of(name) in source.variables:
+            raise Refusal(
+                f"Each job has its own {name}, and this would overwrite it in all that have yet to"
+                " run. Set it without the rest and then release those, or mend the rows.",
+                code="bad_edit",
+            )
 
 
 def _layout(counts: list[int]) -> str:

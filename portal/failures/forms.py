@@ -14,6 +14,7 @@ from portal.refusals import Refusal
 from roost.submit import rewriting
 from roost.submit.findings import Finding
 from roost.submit.source import Source
+from roost.submit.values import Items
 
 MAX_SETTINGS = 30
 CODE = {"class": "code", "spellcheck": "false", "autocomplete": "off"}
@@ -50,19 +51,31 @@ class CheckedForm(forms.Form):
             self.findings = msgspec.convert(refusal.extra.get("findings", whole), list[Finding])
 
 
+def _settings(source: Source, items: Items) -> dict[str, str]:
+    """A queue variable hides the macro of its name, and has no one value until it is set."""
+    columns = {rewriting.key_of(name := items.prefix + each): name for each in items.names}
+    plain = rewriting.plain_settings(source)
+    return {name: text for name, text in plain.items() if rewriting.key_of(name) not in columns} | {
+        name: source.variables.get(key, "") for key, name in columns.items() if key not in _REQUESTS
+    }
+
+
 class ChangesForm(CheckedForm):
     """A box for each of the description's settings, files to replace, and the description."""
 
     upload = folder_field("Replace files", "Each takes the place of the file of its name.")
     text = forms.CharField(required=False, strip=False)
 
-    def __init__(self, data: QueryDict | None, source: Source, **initial: Any) -> None:
+    def __init__(
+        self, data: QueryDict | None, source: Source, items: Items, **initial: Any
+    ) -> None:
         super().__init__(data, initial={"text": source.text, **initial})
         self.source = source
-        settings = {} if source.is_workflow else rewriting.plain_settings(source)
+        settings = {} if source.is_workflow else _settings(source, items)
         self._present = dict(list(settings.items())[:MAX_SETTINGS])
         for name in self._present.keys() - _REQUESTS.keys():
-            self.fields[f"set-{name}"] = self._box(name, name)
+            hint = {"placeholder": "as in each row"} if name.lower() in items.by_macro() else {}
+            self.fields[f"set-{name}"] = self._box(name, name, **hint)
         for name, label in _REQUESTS.items():
             example = EditForm.base_fields[name].widget.attrs["placeholder"]
             self.fields[f"set-{name}"] = self._box(name, label, placeholder=example)

@@ -5,7 +5,7 @@ import secrets
 from msgspec.structs import replace
 
 from portal.accounts.models import User
-from portal.jobs import access, definitions, submission
+from portal.jobs import access, submission
 from portal.jobs.models import Batch
 from roost.failure_records import Resubmission
 from roost.submit.submitter import CLOCK_MACROS
@@ -16,7 +16,7 @@ from .amending import amend
 def resubmit(user: User, batch: Batch, asked: Resubmission, key: str = "") -> Batch:
     """It starts from the batch's newest version, and draws new random numbers."""
     batch = access.owned_batch(user, batch.pk)
-    amended = amend(user, batch, definitions.newest(batch), asked)
+    amended = amend(user, batch, None, asked)
     answers = amended.source.answers
     answers = replace(
         answers,

@@ -5,13 +5,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from portal.jobs import access, definitions, safeguards
-from portal.jobs.models import Batch, Job, job_id
+from portal.jobs.models import Batch, Job, Step, job_id
 from portal.pages import query
 from portal.pages.access import visitor
 from portal.pages.templatetags.ui import counted
 from portal.refusals import Refusal
 from roost.failure_records import FailureGroup, FixOrder, Resubmission
 from roost.submit import rewriting
+from roost.submit.values import Items
 
 from . import details, fixing, groups, resubmitting
 from .forms import FixForm, ResubmitForm
@@ -27,12 +28,17 @@ def _group(batch: Batch, cause: str) -> FailureGroup | None:
     return found[0]
 
 
+def _items(batch: Batch, step: Step, version: int) -> Items:
+    return Items() if batch.workflow else definitions.of(step, version).record.items
+
+
 def _fix_form(request: HttpRequest, batch: Batch, proc: int, is_stopped: bool) -> FixForm:
     """It shows what this job would run with now."""
     step = batch.steps.defer("definition").filter(first__lte=proc).latest("first")
     job = Job.objects.filter(pk=job_id(batch.pk, proc)).first()
     version = step.version if job is None or job.version is None else job.version
-    form = FixForm(request.POST or None, definitions.written(batch, version)[0], rest=is_stopped)
+    source, items = definitions.written(batch, version)[0], _items(batch, step, version)
+    form = FixForm(request.POST or None, source, items, rest=is_stopped)
     edits = step.edits | ((job and job.edits) or {})
     units = zip(rewriting.REQUESTS, ("Cpus", "Memory", "Disk"), ("", "MB", "KB"), strict=True)
     for command, what, unit in units:
@@ -79,8 +85,11 @@ def fix(request: HttpRequest, batch: int, proc: int | None = None) -> HttpRespon
 def resubmit(request: HttpRequest, batch: int) -> HttpResponse:
     user = visitor(request)
     found = access.owned_batch(user, batch)
-    source, _ = definitions.written(found, definitions.newest(found))
-    form = ResubmitForm(request.POST or None, source, name=found.name if found.named else "")
+    source, _ = definitions.to_repeat(found)
+    items = _items(
+        found, found.steps.defer("definition").earliest("first"), definitions.newest(found)
+    )
+    form = ResubmitForm(request.POST or None, source, items, name=found.name if found.named else "")
     if form.is_valid():
         asked = Resubmission(**form.changes(), name=form.cleaned_data["name"])
         with form.refusing():

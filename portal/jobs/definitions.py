@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
 from roost.submit.source import Source
 from roost.submit.step import Step as Definition
@@ -38,6 +39,14 @@ def written(batch: Batch, version: int) -> tuple[Source, str]:
     else:
         stored = batch.source, batch.steps.values_list("folder", flat=True).earliest("first")
     return msgspec.json.decode(stored[0], type=Source), stored[1]
+
+
+def to_repeat(batch: Batch) -> tuple[Source, str]:
+    """The newest version, less the queue variables that fixes set: those were for a few jobs."""
+    source, folder = written(batch, newest(batch))
+    if source.variables:
+        source = replace(source, variables=written(batch, 0)[0].variables)
+    return source, folder
 
 
 def newest(batch: Batch) -> int:

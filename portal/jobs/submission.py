@@ -124,7 +124,7 @@ def _repeated(owner: User, folder: Folder, source: str, key: str) -> Batch | Non
 def _wording(stored: str) -> tuple[object, ...]:
     """What a repeat has in common with the original: its random seed may differ."""
     source = msgspec.json.decode(stored, type=Source)
-    return source.text, list(source.overrides), source.fields
+    return source.text, list(source.overrides), source.fields, source.variables
 
 
 def _set_safeguards(batch: Batch, first: Definition) -> None:

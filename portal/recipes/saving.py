@@ -37,7 +37,7 @@ _MACRO_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*")
 def starting_point(user: User, batch: int) -> tuple[Source, str]:
     """The batch's newest description, with its command line's settings in its text."""
     found = access.owned_batch(user, batch)
-    source, folder = definitions.written(found, definitions.newest(found))
+    source, folder = definitions.to_repeat(found)
     if source.is_workflow:
         message = f"Batch {batch} is a workflow, which cannot be a template. Resubmit it instead."
         raise Refusal(message, code="not_for_workflows")

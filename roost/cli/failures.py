@@ -95,7 +95,8 @@ def fix(
     """Mend what made jobs fail, and run only those again.
 
     Each FILE replaces the batch's file of that path; the description's own file replaces the
-    description. Each NAME=VALUE sets a request, a command or a macro. Earlier attempts are kept.
+    description. Each NAME=VALUE sets a request, a command, a macro or a queue variable. Earlier
+    attempts are kept.
 
     \b
       roost fix 7 --cause 3fa9c1e2 sweep.py

@@ -1,9 +1,11 @@
 """Gets a queue statement's items: from the description, a file, a table, a command or a glob."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import islice
 
-from . import globs, limits, paths, queues
+from msgspec.structs import replace
+
+from . import globs, limits, paths, queues, rewriting
 from .files import FileView
 from .findings import Mistake, shown
 from .limits import Budget, TooLarge
@@ -82,6 +84,16 @@ class Sources:
         if statement.keyword == "from" and not items.literal:
             self._doubt_header(items)
         return items
+
+    def overwritten(self, items: Items, variables: Mapping[str, str]) -> Items:
+        """With one value in all rows, for each of these variables that it has."""
+        columns = list(items.columns)
+        for place, name in enumerate(items.names):
+            if (value := variables.get(rewriting.key_of(items.prefix + name))) is not None:
+                check_readable(value)
+                self._count_bytes(len(value) * items.rows)  # each row is stored
+                columns[place] = [value] * items.rows
+        return replace(items, columns=columns)
 
     def _data(self, statement: Statement) -> bytes:
         if statement.lines is not None:

@@ -190,7 +190,8 @@ class DescriptionReader(Reader):
                 f'List the jobs with "queue ... from".'
             )
         statement = queues.parse(self.scope.expand(match[1] or ""), following)
-        self._add_step(statement.per_row, self.sources.items(statement))
+        items = self.sources.overwritten(self.sources.items(statement), self._source.variables)
+        self._add_step(statement.per_row, items)
         self._last_queue = self.line
         return True
 

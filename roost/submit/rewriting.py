@@ -25,12 +25,17 @@ def key_of(name: str) -> str:
     return commands.SPELLINGS[key].name if key in commands.SPELLINGS else key
 
 
+def is_name(name: str) -> bool:
+    """Whether a line of a description can set it."""
+    return bool(re.fullmatch(_NAME, name)) and name.lower() != "queue"
+
+
 def with_settings(source: Source, settings: Mapping[str, str]) -> Source:
     """Unlike an override, each wins over the description's own line. Raises Mistake."""
     source = source if source.is_workflow else lifted(source, settings)
     fields = {key_of(name): name for name in source.fields}
     for name, value in settings.items():
-        if not re.fullmatch(_NAME, name) or name.lower() == "queue":
+        if not is_name(name):
             raise Mistake("bad-value", f"{shown(name)} is not the name of a macro or a command.")
         if not value.isprintable():
             raise Mistake("bad-value", f"The value of {name} must be one line of text.")

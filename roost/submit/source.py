@@ -47,6 +47,8 @@ class Source(Struct):
     # Macros from a template's form. Each wins over the text's own, and stays one piece of text.
     fields: dict[str, str] = {}
     workflow: WorkflowOptions | None = None  # with these, it is a workflow under any name
+    # From a fix or a resubmission, by lower-cased name: a queue variable's value in every row.
+    variables: dict[str, str] = {}
 
     @property
     def is_workflow(self) -> bool:

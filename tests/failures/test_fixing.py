@@ -200,3 +200,42 @@ def test_an_option_and_a_count_can_be_changed_though_they_are_no_macros(sim, mac
     asked = Resubmission(settings={"alpha": "2", "arg_output": "b.txt", "jobs": "3"})
     assert sim.do(resubmitting.resubmit, alice, batch, asked).total == 3
     assert machine.claims[0].arguments == ["--alpha", "2", "--output=b.txt", "--fast"]
+
+
+def test_a_queue_variable_is_set_for_the_chosen_jobs_until_its_rows_are_mended(
+    sim, api, client, fix, batch, machine, alice
+):
+    def run_again(files=None, **order):
+        fix(batch, files, procs=[0], **order)
+        return drain(machine, lambda claim: "one")[0].arguments[1]
+
+    assert run_again(settings={"ROW": "z"}) == "z"
+    table = api.get(f"batches/{batch.pk}/table/")
+    place = [column["name"] for column in table["columns"]].index("row")
+    assert [row["values"][place] for row in table["rows"]] == ["z", "b", "c", "d"]
+    client.force_login(alice)
+    assert client.get(f"/batches/{batch.pk}/fix/").context["form"]["set-row"].value() == "z"
+    assert run_again({"run.sh": NEW}) == "z"
+    sim.do(resubmitting.resubmit, alice, batch, Resubmission())
+    assert [claim.arguments[1] for claim in drain(machine)] == ["a", "b", "c", "d"]
+    assert run_again({"rows": b"A\nb\nc\nd\n"}) == "A"
+    with pytest.raises(Refusal, match="Each job has its own row"):
+        fix(batch, settings={"row": "z"}, rest=True)
+
+
+def test_a_resubmission_sets_a_column_of_any_name_and_a_macro_like_it(sim, client, machine, alice):
+    text = "arguments = $(Température_C) $(n)\nn = 7\nqueue\nqueue from table t.csv"
+    batch = sim.submit(text, files={"t.csv": "Température (C),n\n20,1\n30,2\n".encode()})
+    drain(machine)
+    asked = Resubmission(settings={"Température_C": "25", "n": "9"})
+    again = sim.do(resubmitting.resubmit, alice, batch, asked)
+    assert [claim.arguments for claim in drain(machine)] == [["9"], ["25", "9"], ["25", "9"]]
+    client.force_login(alice)
+    assert "température_c=25" in client.get(f"/batches/{again.pk}/?tab=description").text
+
+
+def test_a_variable_that_is_named_like_a_command_reaches_the_arguments(sim, fix, machine):
+    batch = sim.submit("arguments = $(rank)\nqueue rank in (0)")
+    drain(machine, lambda claim: "no")
+    fix(batch, settings={"rank": "8"})
+    assert machine.claims[0].arguments == ["8"]
