@@ -200,6 +200,28 @@ class Blobs:
                         error.args = (str(error).replace(sha256, f'"{target.name}"'),)
             raise
 
+    def download_sound(
+        self,
+        wanted: Iterable[tuple[str, int]],
+        place: Callable[[str], Path],
+        progress: Progress | None = None,
+    ) -> dict[str, str]:
+        """As `download`, but goes on past damaged blobs. Returns the portal's words on each."""
+        sizes, damaged = dict(wanted), dict[str, str]()
+        while True:
+            try:
+                self._download(sizes, place, progress)
+            except TransferError as error:
+                sha256 = next((each for each in sizes if each in str(error)), None)
+                if error.code != "damaged" or sha256 is None:
+                    raise
+                damaged[sha256] = str(error)
+                _partial(place(sha256), sha256).unlink(missing_ok=True)
+                del sizes[sha256]
+                sizes = {each: size for each, size in sizes.items() if not place(each).exists()}
+            else:
+                return damaged
+
     def _download(
         self, sizes: dict[str, int], place: Callable[[str], Path], progress: Progress | None
     ) -> None:

@@ -93,7 +93,7 @@ def results_named(
 def gathered(batch: Batch, source: str) -> HttpResponseBase:
     """A zip of one folder, in which each file's name starts with its job's."""
     source = sources.checked(batch, source)
-    return zip_response(f"batch-{batch.pk}-files", _entries(batch, source))
+    return zip_response(f"batch-{batch.pk}-files", lambda: _entries(batch, source))
 
 
 def _entries(batch: Batch, source: str) -> Iterator[ZipEntry]:

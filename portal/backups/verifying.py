@@ -12,10 +12,12 @@ from portal import db
 from portal.backups.blob_files import BlobFolder, put_in_store, stored_in, with_progress
 from portal.backups.folder import Backup, BackupFolder, explaining_errors
 from portal.jobs import invariants
+from portal.space import damage
 from portal.storage import blobs, integrity
 from portal.storage.models import Blob, FolderEntry
 
 _PAGE = 200
+_USES_NAMED = 3
 
 
 @dataclass
@@ -54,7 +56,9 @@ def of_portal(spare: Path | None) -> Verdict:
         if copies and copies.put_back(sha256) and not integrity.check(sha256):
             verdict.repaired += 1
         else:
-            verdict.faults.append(f"The blob {sha256} is {problem}.")
+            uses = damage.uses(sha256)
+            named = "; ".join(uses[:_USES_NAMED]) + "; and more" * (len(uses) > _USES_NAMED)
+            verdict.faults.append(f"The blob {sha256} is {problem}{named and f': {named}'}.")
 
     for sha256, is_sound in _rows(database):
         verdict.checked += 1

@@ -108,7 +108,7 @@ def zipped(batch: Batch, proc: int | None = None) -> HttpResponseBase:
     """The batch's results, or one job's, laid out as the job folder would be."""
     procs = None if proc is None else range(proc, proc + 1)
     label = f"batch-{batch.pk}" if proc is None else f"job-{batch.pk}.{proc}"
-    return zip_response(f"{label}-results", _zip_entries(batch, procs))
+    return zip_response(f"{label}-results", lambda: _zip_entries(batch, procs))
 
 
 def _zip_entries(batch: Batch, procs: range | None) -> Iterator[ZipEntry]:
@@ -121,6 +121,7 @@ def _zip_entries(batch: Batch, procs: range | None) -> Iterator[ZipEntry]:
             result.size,
             result.executable,
             result.kind == "directory",
+            f"{batch.pk}.{result.proc}",
         )
     if not Batch.objects.filter(pk=batch.pk).exists():  # or a part would look whole
         raise blobs.Gone

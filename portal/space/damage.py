@@ -17,6 +17,7 @@ from roost.storage_records import DamagedFile
 
 log = logging.getLogger(__name__)
 SHOWN = 50
+_USES = 20
 
 
 def of_user(user: User) -> list[DamagedFile]:
@@ -38,24 +39,41 @@ def of_all() -> list[DamagedFile]:
     return found
 
 
+def uses(sha256: str) -> list[str]:
+    """For whoever runs `roost manage`, and so can read every file anyway."""
+    entries = FolderEntry.objects.filter(blob=sha256).order_by("path")
+    inputs = entries.values_list("path", "folder__owner__username").distinct()[:_USES]
+    results = (_of_job(job, path) for job, path in _results(sha256))
+    return list(
+        dict.fromkeys([*(f"{path}, uploaded by {name}" for path, name in inputs), *results])
+    )
+
+
 def _name(user: User, sha256: str) -> str:
     if entry := FolderEntry.objects.filter(blob=sha256, folder__owner=user).first():
         return entry.path
+    for job, path in _results(sha256):
+        if Batch.objects.filter(pk=job >> PROC_BITS, owner=user).exists():
+            return _of_job(job, path)
+    return ""
+
+
+def _of_job(job: int, path: str) -> str:
+    return f"{path} of job {job >> PROC_BITS}.{job & PROC_MASK}"
+
+
+def _results(sha256: str) -> list[tuple[int, str]]:
     outputs = Output.objects.filter(sha256=sha256, sha256__gt="")
     logs = Q(stdout_sha256=sha256, stdout_sha256__gt="") | Q(
         stderr_sha256=sha256, stderr_sha256__gt=""
     )
-    named = [
-        *outputs.values_list("attempt__job", "path")[:20],
+    return [
+        *outputs.values_list("attempt__job", "path")[:_USES],
         *(
             (job, "A log")
-            for job in Attempt.objects.filter(logs).values_list("job", flat=True)[:20]
+            for job in Attempt.objects.filter(logs).values_list("job", flat=True)[:_USES]
         ),
     ]
-    for job, path in named:
-        if Batch.objects.filter(pk=job >> PROC_BITS, owner=user).exists():
-            return f"{path} of job {job >> PROC_BITS}.{job & PROC_MASK}"
-    return ""
 
 
 def _summary(count: int) -> str:

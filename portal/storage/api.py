@@ -1,5 +1,6 @@
 """The folders of the REST API."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from threading import BoundedSemaphore
 
@@ -210,12 +211,12 @@ class FolderZipView(DownloadView):
     @extend_schema(responses={(200, "application/zip"): OpenApiTypes.BINARY})
     def get(self, request: Request, id: str) -> HttpResponseBase:
         """The whole folder as a zip."""
-        entries = (
-            ZipEntry(path, sha256, size, executable, is_directory=sha256 is None)
-            for path, sha256, size, executable in folders.rows(
-                folders.owned(caller(request), id).id
-            )
-        )
+        folder = folders.owned(caller(request), id)
+
+        def entries() -> Iterator[ZipEntry]:
+            for name, sha256, size, executable in folders.rows(folder.id):
+                yield ZipEntry(name, sha256, size, executable, is_directory=sha256 is None)
+
         return zip_response(f"folder-{id[:8]}", entries)
 
 

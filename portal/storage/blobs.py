@@ -31,8 +31,8 @@ _MEND_ROW = (
 
 
 class Damaged(Refusal):
-    def __init__(self, sha256: str, problem: str, name: str = "") -> None:
-        which = f'"{name}"' if name else sha256
+    def __init__(self, sha256: str, problem: str, name: str = "", job: str = "") -> None:
+        which = (f'"{name}"' if name else sha256) + (job and f" of job {job}")
         super().__init__(
             f"The portal's copy of {which} is {problem}. Uploading the same file again mends it, "
             "and so does an admin's backup. For a result, run its job again.",

@@ -2,7 +2,8 @@
 
 import posixpath
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from itertools import islice
 
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.utils.http import content_disposition_header
@@ -11,12 +12,14 @@ from rest_framework.request import Request
 from rest_framework.views import APIView
 
 from portal.storage import blobs, ranges, zips
+from portal.storage.models import Damage
 from portal.storage.streaming import Download
 from portal.storage.zips import ZipEntry
 
 __all__ = ["DownloadView", "ZipEntry", "blob_response", "zip_response"]
 
 MAX_CHECKED_FOR_A_RANGE = 64 * 2**20
+_ENTRIES_PER_QUERY = 500
 _RASTER_TYPES = {
     ".png": "image/png",
     ".jpg": "image/jpeg",
@@ -59,11 +62,26 @@ def blob_response(
     return Download(chunks, part.status, headers)
 
 
-def zip_response(name: str, entries: Iterable[ZipEntry]) -> HttpResponseBase:
-    """`entries` is read while the zip is sent, on one thread, and may query the database."""
+def zip_response(name: str, entries: Callable[[], Iterable[ZipEntry]]) -> HttpResponseBase:
+    """The entries are read while the zip is sent, on one thread, and may query the database."""
+    if Damage.objects.exists():  # or else the listing is not worth a second pass
+        _refuse_damaged(entries())
     name = name if name.endswith(".zip") else f"{name}.zip"
     headers = {"Content-Type": "application/zip", "Content-Disposition": _disposition(name)}
-    return Download(zips.stream(entries), 200, ranges.INERT | headers)
+    return Download(zips.stream(entries()), 200, ranges.INERT | headers)
+
+
+def _refuse_damaged(entries: Iterable[ZipEntry]) -> None:
+    """Once a download has begun, it can only break off."""
+    remaining = iter(entries)
+    while some := list(islice(remaining, _ENTRIES_PER_QUERY)):
+        named = {entry.sha256: entry for entry in some if entry.sha256}
+        for sha256 in blobs.damage_of(named):
+            try:
+                blobs.check_present(sha256)
+            except blobs.Damaged as damaged:
+                name = named[sha256].path
+                raise blobs.Damaged(sha256, damaged.problem, name, named[sha256].job) from None
 
 
 def _disposition(name: str, inline: bool = False) -> str:

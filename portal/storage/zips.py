@@ -24,6 +24,7 @@ class ZipEntry(NamedTuple):
     size: int = 0
     executable: bool = False
     is_directory: bool = False
+    job: str = ""  # whose result it is, for a refusal
 
 
 class _Outbox:

@@ -21,6 +21,8 @@ from .connection import Connection, transferring
 from .errors import RoostError
 from .placing import Placement, Placer, look
 
+_DAMAGED_NAMED = 20
+
 
 def fetch(
     connection: Connection,
@@ -59,6 +61,7 @@ class _Run:
         self._batch, self._root, self._receipt, self._placer = batch, root, receipt, placer
         self._done: list[Placement] = []
         self._failures: list[str] = []
+        self._damaged: list[tuple[Result, str]] = []
 
     def bring(
         self, blobs: Blobs, proc: int | None, progress: Callable[[str, int, int], None]
@@ -72,9 +75,14 @@ class _Run:
             arrived = set(os.listdir(staging))
             wanted = [(each.sha256, each.size) for each in files if each.sha256 not in arrived]
             with transferring():
-                blobs.download(wanted, partial(_staged, staging), partial(progress, "Downloading"))
+                damaged = blobs.download_sound(
+                    wanted, partial(_staged, staging), partial(progress, "Downloading")
+                )
             for placement in due:
                 sha256 = placement.result.sha256
+                if sha256 in damaged:
+                    self._damaged.append((placement.result, damaged[sha256]))
+                    continue
                 uses[sha256] -= 1
                 with self._noting_failure(placement.result):
                     self._put(placement, staging, is_last_use=not uses[sha256])
@@ -116,16 +124,27 @@ class _Run:
         try:
             yield
         except (OSError, ValueError) as error:
-            name, cause = result.destination or result.path, getattr(error, "strerror", error)
-            self._failures.append(
-                f'Cannot write "{name}" of job {self._batch}.{result.proc}: {cause}.'
-            )
+            cause = getattr(error, "strerror", error)
+            self._failures.append(f"Cannot write {self._named(result)}: {cause}.")
+
+    def _named(self, result: Result) -> str:
+        return f'"{result.destination or result.path}" of job {self._batch}.{result.proc}'
+
+    def _faults(self) -> Iterator[str]:
+        if self._damaged:
+            (first, words), *others = self._damaged
+            yield words.replace(first.sha256, self._named(first))
+            if names := [self._named(result) for result, _ in others[:_DAMAGED_NAMED]]:
+                unnamed = len(others) - len(names)
+                yield f"Also damaged: {', '.join(names)}{f' and {unnamed:,} more' * bool(unnamed)}."
+        if self._failures:
+            more = len(self._failures) - 1
+            yield self._failures[0] + f" Nor {more:,} more." * bool(more)
 
     def report(self, detail: BatchDetail) -> Fetched:
-        if self._failures:
-            others = len(self._failures) - 1
-            more = f" Nor {others:,} more." if others else ""
-            raise RoostError(f"{self._failures[0]}{more} All else was fetched.", "cannot_write")
+        if faults := " ".join(self._faults()):
+            code = "damaged" if self._damaged else "cannot_write"
+            raise RoostError(f"{faults} All else was fetched.", code)
         files = [each for each in self._done if each.result.kind != "directory"]
         inside = os.path.join(self._root, "")
         return Fetched(

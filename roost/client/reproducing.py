@@ -61,11 +61,13 @@ def _build(portal: Connection, found: Reproduction, root: Path, progress: Progre
     sandbox.mkdir()
     contents.mkdir()
     with transferring():
-        Blobs(portal.session, f"{portal.url}/api/v1/blobs").download(
+        damaged = Blobs(portal.session, f"{portal.url}/api/v1/blobs").download_sound(
             ((file.sha256, file.size) for file in files.values()),
             contents.joinpath,
             partial(progress, "Downloading"),
         )
+    if lost := next((file for file in files.values() if file.sha256 in damaged), None):
+        raise RoostError(damaged[lost.sha256].replace(lost.sha256, f'"{lost.path}"'), "damaged")
     for path in found.directories:
         _inside(sandbox, path).mkdir(parents=True, exist_ok=True)
     for file in files.values():

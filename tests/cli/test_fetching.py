@@ -30,7 +30,11 @@ class Batch:
 
     def _contents(self, asked):
         self.during_download()
-        return Raw(200, b"".join(self.blobs[each] for each in json.loads(asked.body)["sha256s"]))
+        wanted = json.loads(asked.body)["sha256s"]
+        if lost := next((each for each in wanted if each not in self.blobs), None):
+            refusal = {"detail": f"The portal's copy of {lost} is corrupt.", "code": "damaged"}
+            return Raw(500, json.dumps(refusal).encode())
+        return Raw(200, b"".join(self.blobs[each] for each in wanted))
 
     def add(self, proc, destination, content=b"result", **fields):
         self.blobs[sha(content)] = content
@@ -78,6 +82,17 @@ def test_results_arrive_with_their_folders_and_exec_bits(seven):
     assert not (seven.folder / "copy").stat().st_mode & 0o111
     seven.fetch(logs=True)
     assert seven.files()["7.1/stdout.txt"] == b"printed"
+
+
+def test_damaged_results_are_named_and_the_sound_ones_arrive(seven):
+    for proc in range(4):
+        seven.add(proc, f"out{proc}", b"%d" % proc)
+    del seven.blobs[sha(b"1")], seven.blobs[sha(b"2")]
+    told = '"out1" of job 7.1 is corrupt. Also damaged: "out2" of job 7.2. All else'
+    with pytest.raises(RoostError, match=told) as raised:
+        seven.fetch()
+    assert raised.value.code == "damaged"
+    assert sorted(os.listdir(seven.folder)) == ["out0", "out3"]
 
 
 def test_thousands_of_files_take_few_requests_and_a_repeat_takes_none(seven, monkeypatch):

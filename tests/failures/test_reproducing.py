@@ -27,6 +27,7 @@ def lay_out(monkeypatch, tmp_path):
     def download(self, wanted, place, progress):
         for sha256, _ in wanted:
             place(sha256).write_bytes(stored[sha256])
+        return {}
 
     def inputs(files):
         stored.update({hashlib.sha256(data).hexdigest(): data for data in files.values()})
@@ -57,7 +58,7 @@ def lay_out(monkeypatch, tmp_path):
         portal = SimpleNamespace(session=None, url="")
         return reproducing.reproduce(portal, found, tmp_path / "a b", print)
 
-    monkeypatch.setattr(reproducing.Blobs, "download", download)
+    monkeypatch.setattr(reproducing.Blobs, "download_sound", download)
     monkeypatch.setenv("PRIVATE", "of this computer")
     return lay_out
 

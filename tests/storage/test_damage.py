@@ -45,7 +45,9 @@ def test_no_download_ends_well_and_uploading_again_mends_it_even_past_a_quota(al
             Damage.objects.all().delete()
             with pytest.raises((requests.exceptions.ChunkedEncodingError, requests.HTTPError)):
                 alice.get(route, headers=headers).raise_for_status()
-            assert '"data.bin" is' in alice.get(file).json()["detail"]
+            for known in file, f"folders/{folder}/zip/":
+                assert '"data.bin" is' in alice.get(known).json()["detail"]
+        assert damage.uses(sha(content)) == ["data.bin, uploaded by alice"]
         assert [each.name for each in queries.storage(alice.user).damaged] == ["data.bin"]
         assert alice.blobs.upload([local_file(tmp_path / "a", content)], ask_for_room=True) == size
         assert alice.get(file).content == content
