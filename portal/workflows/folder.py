@@ -181,6 +181,10 @@ class NodeView(ManifestView):
         "was not uploaded, and no earlier node has brought it back. Look at its parents' outputs."
         ' Then correct the files, and go on with "roost submit --resume" or Fix and rerun.'
     )
+    remedy_if_outside = (
+        "Submit could not know that a file which is read later would name it. Copy it into the"
+        ' job folder, name it there, and go on with "roost submit --resume".'
+    )
 
     def __init__(
         self, upload: ManifestView, folder: Folder, run: Run, before: Stage | None = None
@@ -250,15 +254,21 @@ class NodeView(ManifestView):
     def kind(self, path: str) -> Kind | None:
         if path and (row := self._written(path)):
             return "file" if row.sha256 else "directory"
-        return self._upload.kind(path)
+        return self._upload.kind(self._uploaded_as(path))
+
+    def _uploaded_as(self, path: str) -> str:
+        """Only an absolute path that was known at submit has an entry of its own."""
+        place = self._folder.place(path)
+        return place if place != path and self._upload.kind(place) else path
 
     def entry(self, path: str) -> Entry:
         if (row := self._written(path)) and row.sha256:
             return Entry(path, row.sha256, row.size, bool(row.executable))
-        return self._upload.entry(path)
+        return self._upload.entry(self._uploaded_as(path))
 
     def names(self, directory: str) -> list[str]:
-        uploaded = self._upload.names(directory)
+        spellings = {directory, self._uploaded_as(directory)}
+        uploaded = sorted({name for each in spellings for name in self._upload.names(each)})
         if paths.last_name(directory) and not self._written(directory):
             return uploaded
         return sorted({*uploaded, *self._listings.get(self._folder.place(directory), ())} - {""})

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from .descriptions import NodeReader, own_macros, reads_live_macros, turns_on_li
 from .nodes import ROOT, STAGES, Node, Place, Stage
 from .patterns import Pattern, macros_of
 from .reading import Dag, at
-from .scripts import script_step, stand_in
+from .scripts import is_on_the_machines, script_step, stand_in
 from .shelf import Missing, Shelf
 
 _MAY_YET_COME = ("missing-include", "missing-items", "no-jobs")
@@ -85,6 +86,7 @@ def plan_late(source: Source, files: FileView, late: Planned) -> WorkflowPlan:
     planned = Planned(root, late.priority, late.nesting, live=late.live)
     planner = _Planner(source, Shelf(files, late=True), False, planned)
     planner.plan_jobs(ROOT)
+    planner.use_installed_programs()
     return planner.finish()
 
 
@@ -111,11 +113,29 @@ class _Planner:
     def _next(self) -> int:
         return self.steps[-1].first + self.steps[-1].count if self.steps else 0
 
+    def use_installed_programs(self) -> None:
+        """It is too late to upload /bin/echo, so the machine's own runs, as for a script."""
+        stays = Definition("transfer_executable", "false")
+        for planned in self.nodes:
+            steps = planned.steps.get("job", [])
+            for index, step in enumerate(steps):
+                if self._lacks_installed_program(step):
+                    record = replace(step.record, macros=[*step.record.macros, stays])
+                    steps[index] = Step(record, self._submitter)
+
+    def _lacks_installed_program(self, step: Step) -> bool:
+        programs = (job.executable for job in step.distinct(1, ["executable"]))
+        return all(
+            is_on_the_machines(each) and not self.shelf.files.kind(each) for each in programs
+        )
+
     def finish(self) -> WorkflowPlan:
         findings = advice.in_order(list(self.shelf.findings))
         if self.failed or not (self.steps or self.nodes[ROOT].node.file):
             raise DescriptionError(*findings)
         files_read = [*self.shelf.read, *self._files_read]
+        staged = (steps for planned in self.nodes for steps in planned.steps.values())
+        self.steps = sorted(chain.from_iterable(staged), key=attrgetter("first"))
         return WorkflowPlan(self._source, self.steps, findings, files_read, self.nodes)
 
     def expand(self, number: int, text: str, file: str) -> None:

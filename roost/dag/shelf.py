@@ -7,6 +7,7 @@ from roost.submit.files import FileView
 from roost.submit.findings import Finding, Mistake, shown
 from roost.submit.limits import FINDINGS, MB, TooLarge
 from roost.submit.lines import decode
+from roost.submit.views import ManifestView
 
 from . import limits
 from .nodes import Place
@@ -51,6 +52,8 @@ class Shelf:
         if len(self.findings) >= FINDINGS:
             return f"{message}."
         wanted = paths.normalise(paths.forward(typed), directory)
+        if paths.is_outside(wanted) and isinstance(self.files, ManifestView):
+            return f"{message}. It lies outside the job folder. {self.files.remedy_if_outside}"
         near = advice.nearest(paths.last_name(wanted), self.files.names(paths.parent(wanted)), 0.85)
         return f"{message}." + (f" Did you mean {shown(near)}?" if near else "")
 

@@ -40,6 +40,8 @@ class ManifestView:
         " Add it and submit again, or keep the job off this machine with requirements."
     )
 
+    remedy_if_outside = "Drop it in as well, or submit from the command line."
+
     def __init__(self, manifest: Manifest, read: Callable[[str, int], bytes]) -> None:
         self._read = read
         self._entries = {entry.path: entry for entry in manifest.files}

@@ -4,7 +4,7 @@ from portal.jobs import results, submission
 from portal.storage import blobs
 from portal.workflows import invariants, queries
 from roost.protocol import Outcome
-from roost.submit.source import Source, WorkflowOptions
+from roost.submit.source import Answers, Source, WorkflowOptions
 from tests.dispatch.simulation import Simulation, upload
 
 PLAIN = "executable = run.sh\nqueue\n"
@@ -20,10 +20,11 @@ class Workflows(Simulation):
         super().__init__(user)
         self.agent = self.machine(cpus=8)
 
-    def prepared(self, text, files=None, **options):
+    def prepared(self, text, files=None, directory="", **options):
         contents = {"a.sub": PLAIN, "w.dag": text, **(files or {})}
         folder = upload(self.user, {name: text.encode() for name, text in contents.items()})
-        return folder, Source(text, "w.dag", workflow=WorkflowOptions(**options))
+        answers = Answers(directory=directory, file_system_domain=directory and "site")
+        return folder, Source(text, "w.dag", workflow=WorkflowOptions(**options), answers=answers)
 
     def start(self, text, files=None, **options):
         self.batch = self.do(submission.submit, self.user, *self.prepared(text, files, **options))

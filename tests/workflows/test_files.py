@@ -108,6 +108,29 @@ def test_a_mistake_in_a_late_file_fails_its_node_with_the_line(flow):
     assert flow.nodes == {"A": "done", "S": "failed"}
 
 
+def generate(flow, description):
+    text = "SUBDAG EXTERNAL S s\nSCRIPT PRE S run.sh"
+    batch = flow.start(text, {"g.sub": description, "d/x": "upload"}, directory="/home/a")
+    flow.end("S:PRE", s="JOB X g.sub")
+    return batch
+
+
+def test_a_late_file_may_name_an_installed_program_and_the_folders_absolute_path(flow):
+    generate(flow, reading("/home/a/d, /home/a/run.sh").replace("= run.sh", "= /bin/echo"))
+    claim = flow.claim("X")
+    assert (claim.executable, claim.executable_transferred) == ("/bin/echo", False)
+    assert flow.inputs("X").keys() == {"d/x", "run.sh"}
+
+
+def test_a_late_file_that_names_an_outside_input_is_told_what_works(flow):
+    batch = generate(flow, reading("../ref"))
+    assert 'name it there, and go on with "roost submit --resume"' in job(batch, 1).reason
+    files = {"g.sub": reading("ref"), "ref": "copied"}
+    flow.act(resume, *flow.prepared("SUBDAG EXTERNAL S s\nSCRIPT PRE S run.sh", files))
+    flow.end("S:PRE", s="JOB X g.sub")
+    assert flow.inputs("X")["ref"] == "copied"
+
+
 def fail_at_b(flow):
     batch = flow.start(DIAMOND)
     flow.end("A", x="A")

@@ -21,7 +21,7 @@ def explain(files: FolderView, named: Input) -> str:
         fix = _ON_THE_MACHINES if named.command == "executable" else ""
         return (
             f'{label} "{named.typed}" lies outside the job folder and was not uploaded. '
-            f"Drop it in as well, or submit from the command line. {fix}"
+            f"{files.remedy_if_outside} {fix}"
         ).strip()
     where = f' in the initialdir "{named.base}"' if named.base else ""
     if paths.is_absolute(named.typed):
