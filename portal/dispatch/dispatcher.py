@@ -99,6 +99,8 @@ class Dispatcher:
             ordered |= self._sweep_batches()
         for batch in sorted(ordered):
             self.state.lock(batch)
+            if (known := self.state.backlog.batches.get(batch)) and known.queued.trial_jobs:
+                self.state.changed_batches.add(batch)  # by the next tick it may be forgotten
         if sweeps or any(change.kind == "pool_order" for change in changes):
             self._read_pool(endings)
 

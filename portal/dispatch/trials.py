@@ -4,7 +4,7 @@ import math
 
 from django.db.models import Count, F, Max, QuerySet
 
-from portal.jobs import ads, models, moves
+from portal.jobs import ads, models, moves, safeguards
 from portal.jobs.models import State as JobState
 from portal.jobs.models import Trial, job_id
 from portal.jobs.moves import Cause, Move
@@ -44,11 +44,16 @@ def _follow_trial(state: State, batch: OpenBatch) -> None:
     ended = jobs.filter(state__in=[JobState.FAILED, JobState.HELD]).exclude(
         reason_code__in=_UNTRIED
     )
+    states = safeguards.trial_states(batch.id, size).keys()
     if failed := ended.order_by("pk").first():
         message = f"Its trial job {failed} went wrong. {failed.reason}"
         _hold_waiting(batch, size, Cause(Reason.TRIAL_FAILED, message))
         outcome = Trial.FAILED
-    elif jobs.filter(state__in=[JobState.COMPLETED, JobState.REMOVED]).count() == size:
+    elif states == {JobState.REMOVED}:
+        message = "Its trial jobs were all removed, so nothing shows that the batch works."
+        _hold_waiting(batch, size, Cause(Reason.TRIAL_FAILED, message))
+        outcome = Trial.FAILED
+    elif states <= {JobState.COMPLETED, JobState.REMOVED}:
         _size_requests(state, batch, jobs)
         outcome = Trial.PASSED
     else:
@@ -101,7 +106,7 @@ def _count_failures(state: State, batch: OpenBatch) -> None:
 
 def _hold_waiting(batch: OpenBatch, first: int, cause: Cause) -> None:
     batch.make_rows(range(first))
-    moves.apply_to_rest(Move.HOLD_WAITING, batch.id, cause)
+    held = moves.apply_to_rest(Move.HOLD_WAITING, batch.id, cause)
     procs = range(first, batch.steps[-1].row.stop)
-    moves.apply(Move.HOLD_WAITING, batch.id, procs, cause, events=False)
-    moves.record(batch.id, [None], Move.HOLD.event, cause)
+    if moves.apply(Move.HOLD_WAITING, batch.id, procs, cause, events=False) or held:
+        moves.record(batch.id, [None], Move.HOLD.event, cause)

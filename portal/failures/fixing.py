@@ -24,7 +24,7 @@ from portal.jobs.models import (
     job_id,
 )
 from portal.jobs.moves import Cause, Move
-from portal.jobs.safeguards import STOPS
+from portal.jobs.safeguards import STOPS, trial_was_removed
 from portal.refusals import Refusal
 from portal.storage import folders
 from roost.failure_records import Changes, Fixed, FixOrder
@@ -227,7 +227,8 @@ class _Fix:
             for step in self._steps():
                 self._change_rest(step)
             # The trial is repeated, so that a fix that is none costs no more than the first.
-            Batch.objects.filter(pk=batch.pk, trial=Trial.FAILED).update(trial=Trial.RUNNING)
+            if batch.trial and not trial_was_removed(batch):
+                Batch.objects.filter(pk=batch.pk, trial=Trial.FAILED).update(trial=Trial.RUNNING)
             stopped = batch.steps.filter(rest_state=State.HELD, rest_reason_code__in=STOPS)
             by_hand = batch.steps.filter(rest_state=State.HELD).exclude(rest_reason_code__in=STOPS)
             kept = [step.rest.stop - 1 for step in by_hand.defer("definition") if step.rest]

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from django.db.models import Count
+from django.db.models import Count, Min
 
 from roost.reasons import Reason
 from roost.records import Remark
 
 from .causes import NO_FAULTS
-from .models import Batch, Event, Job, State, Trial, job_id
+from .models import PROC_MASK, Batch, Event, Job, State, Step, Trial, job_id
 
 STOPS = (Reason.TRIAL_FAILED, Reason.MASS_FAILURE)
 
@@ -49,12 +49,30 @@ def first_held_by_hand(batch: Batch) -> int | None:
     return min((step.rest.start for step in steps.defer("definition") if step.rest), default=None)
 
 
+def trial_states(batch: int, size: int) -> dict[str, tuple[int, int]]:
+    """By state, how many of the trial's jobs are in it, and the first of them."""
+    rows = Job.objects.filter(pk__gte=job_id(batch, 0), pk__lt=job_id(batch, size))
+    grouped = rows.values_list("state").annotate(Count("pk"), Min("pk"))
+    found = {state: (count, key & PROC_MASK) for state, count, key in grouped}
+    if sum(count for count, _ in found.values()) < size:  # some have no row yet
+        for step in Step.objects.filter(batch=batch, first__lt=size).defer("definition"):
+            if rest := range(step.rest.start, min(step.stop, size)):
+                count, first = found.get(step.rest_state, (0, rest.start))
+                found[step.rest_state] = count + len(rest), min(first, rest.start)
+    return found
+
+
+def trial_was_removed(batch: Batch) -> bool:
+    return trial_states(batch.pk, batch.trial_jobs).keys() == {State.REMOVED}
+
+
 def _trial(batch: Batch, held: int) -> Remark:
     trial = f"trial of {_jobs(batch.trial_jobs)}"
     if batch.trial == Trial.RUNNING:
         return Remark("trial_running", f"A {trial} runs first. The rest start if it goes well.")
     if batch.trial == Trial.FAILED:
-        message = f"The {trial} failed." + (f" {_are_held(held)}" if held else "")
+        outcome = "was removed, and so proved nothing" if trial_was_removed(batch) else "failed"
+        message = f"The {trial} {outcome}." + (f" {_are_held(held)}" if held else "")
         return Remark("trial_failed", message, held)
     events = Event.objects.filter(batch=batch, proc=None, kind="trial_passed")
     sizes = events.order_by("-pk").values_list("message", flat=True).first() or ""

@@ -1,6 +1,6 @@
 import pytest
 
-from portal.jobs import actions, causes, job_queries
+from portal.jobs import actions, causes, job_queries, safeguards
 from roost.protocol import Content, Outcome, Usage
 from tests.dispatch.simulation import counts, job
 
@@ -45,6 +45,25 @@ def test_a_trial_goes_on_across_a_restart_and_past_a_removed_job(sim):
     sim.do(actions.remove, sim.user, batch, [1])
     machine.end(outcome=Outcome.STOPPED)
     assert machine.jobs == [(batch.pk, 2)]
+
+
+def remarks(batch):
+    batch.refresh_from_db()
+    return " ".join(each.message for each in safeguards.remarks(batch, []))
+
+
+@pytest.mark.parametrize("has_started", [True, False])
+@pytest.mark.parametrize(
+    ("procs", "left"), [([0, 1], {"removed": 2, "held": 3}), (None, {"removed": 5})]
+)
+def test_a_trial_whose_jobs_were_all_removed_does_not_pass(sim, has_started, procs, left):
+    machine = sim.machine(cpus=2) if has_started else None
+    batch = sim.submit("trial_jobs = 2\nqueue 5")
+    sim.do(actions.remove, sim.user, batch, procs)
+    while machine and machine.claims:
+        machine.end(outcome=Outcome.STOPPED)
+    assert counts(batch) == left
+    assert remarks(batch).startswith("The trial of 2 jobs was removed")
 
 
 def test_mass_failure_stops_a_batch_and_a_release_gives_it_a_fresh_count(sim):
