@@ -73,6 +73,7 @@ class BatchDetail(BatchRow, kw_only=True):
     findings: list[Finding] = []
     barred: list[str] = []  # machines
     remarks: list[Remark] = []
+    has_failures: bool = False  # some job has failed, or is held for a fault
 
 
 class JobRow(Struct, kw_only=True, gc=False):

@@ -44,7 +44,8 @@ def _follow_trial(state: State, batch: OpenBatch) -> None:
     ended = jobs.filter(state__in=[JobState.FAILED, JobState.HELD]).exclude(
         reason_code__in=_UNTRIED
     )
-    states = safeguards.trial_states(batch.id, size).keys()
+    tallies = safeguards.trial_states(batch.id, size)
+    states = tallies.keys()
     if failed := ended.order_by("pk").first():
         message = f"Its trial job {failed} went wrong. {failed.reason}"
         _hold_waiting(batch, size, Cause(Reason.TRIAL_FAILED, message))
@@ -57,6 +58,7 @@ def _follow_trial(state: State, batch: OpenBatch) -> None:
         _size_requests(state, batch, jobs)
         outcome = Trial.PASSED
     else:
+        batch.queued.trial_held = tallies[JobState.HELD][1] if JobState.HELD in states else None
         return
     models.Batch.objects.filter(pk=batch.id).update(trial=outcome)
     state.changed_batches.add(batch.id)

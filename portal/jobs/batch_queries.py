@@ -32,7 +32,7 @@ from roost.records import (
 from roost.submit.findings import Finding
 from roost.submit.source import Source
 
-from . import estimate, safeguards
+from . import estimate, safeguards, sql
 from .access import readable, visible
 from .models import PROC_BITS, Batch, Job, State, Step
 
@@ -121,8 +121,14 @@ def batch_detail(user: User, batch: Batch) -> BatchDetail:
     )
     detail.barred = safeguards.barred(batch)
     detail.remarks = safeguards.remarks(batch, detail.barred)
+    detail.has_failures = bool(batch.failed or (batch.held and _has_fault(batch)))
     _add_reasons(user, {batch.pk: detail})
     return detail
+
+
+def _has_fault(batch: Batch) -> bool:
+    query = f"SELECT 1 FROM jobs_job WHERE cause > '' AND (id >> {PROC_BITS}) = %s LIMIT 1"
+    return bool(sql.run(query, [batch.pk]))
 
 
 def totals(user: User) -> dict[str, int]:

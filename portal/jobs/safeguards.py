@@ -69,7 +69,10 @@ def trial_was_removed(batch: Batch) -> bool:
 def _trial(batch: Batch, held: int) -> Remark:
     trial = f"trial of {_jobs(batch.trial_jobs)}"
     if batch.trial == Trial.RUNNING:
-        return Remark("trial_running", f"A {trial} runs first. The rest start if it goes well.")
+        message = f"A {trial} runs first. The rest start if it goes well."
+        if batch.held and (stuck := trial_states(batch.pk, batch.trial_jobs).get(State.HELD)):
+            message += f" Its job {batch.pk}.{stuck[1]} is held. Release or remove it."
+        return Remark("trial_running", message)
     if batch.trial == Trial.FAILED:
         outcome = "was removed, and so proved nothing" if trial_was_removed(batch) else "failed"
         message = f"The {trial} {outcome}." + (f" {_are_held(held)}" if held else "")

@@ -28,10 +28,11 @@ def local_jobs(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | N
 
 def trial(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | None:
     if waiter.after_trial:
-        jobs = waiter.batch.trial_jobs
-        return Gate(
-            Reason.TRIAL, f"It waits for the batch's trial: the first {jobs:,} of its jobs."
-        )
+        batch = waiter.batch
+        message = f"It waits for the batch's trial: the first {batch.trial_jobs:,} of its jobs."
+        if batch.trial_held is not None:
+            message += f" Job {batch.id}.{batch.trial_held} is held. Release or remove it."
+        return Gate(Reason.TRIAL, message)
     return None
 
 

@@ -31,6 +31,7 @@ class Batch:
     held_after_running: int = 0
     typical_seconds: float | None = None  # how long its jobs have lately taken
     trial_jobs: int = 0  # while its trial runs
+    trial_held: int | None = None  # a job of it that a person or its description has held
     shuns: set[int] = field(default_factory=set)  # machines that have failed its jobs
     cornered: set[Shape] = field(default_factory=set)  # these fit no other, and go there even so
     large_inputs: Callable[[int], Mapping[str, int]] = lambda proc: {}

@@ -72,8 +72,10 @@ def tell(batch: BatchDetail) -> None:
     output.say(f"Batch {batch.batch}: {counts(batch)}.")
     for remark in batch.remarks:
         output.say(remark.message)
-    if batch.failed or batch.held:
+    if batch.has_failures:
         output.say(f'"roost failures {batch.batch}" and "roost q {batch.batch}" say why.')
+    elif batch.held:
+        output.say(f'"roost q {batch.batch}" says why.')
 
 
 def tell_remarks(batch: BatchDetail) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from portal.jobs import actions, causes, job_queries, safeguards
+from portal.jobs import actions, batch_queries, causes, job_queries, safeguards
 from roost.protocol import Content, Outcome, Usage
 from tests.dispatch.simulation import counts, job
 
@@ -64,6 +64,23 @@ def test_a_trial_whose_jobs_were_all_removed_does_not_pass(sim, has_started, pro
         machine.end(outcome=Outcome.STOPPED)
     assert counts(batch) == left
     assert remarks(batch).startswith("The trial of 2 jobs was removed")
+
+
+def test_the_rest_wait_for_a_trial_job_that_a_person_holds_and_name_it(sim):
+    machine = sim.machine()
+    batch = sim.submit("trial_jobs = 2\nqueue 5")
+    sim.do(actions.hold, sim.user, batch, [1])
+    machine.end()
+    told = f"ob {batch.pk}.1 is held. Release or remove it."
+    assert counts(batch) == {"completed": 1, "held": 1, "idle": 3}
+    assert sim.why(batch, 4).message.endswith(told)
+    assert remarks(batch).endswith(told)
+    assert not batch_queries.batch_detail(sim.user, batch).has_failures
+    sim.do(actions.release, sim.user, batch, [1])
+    assert "held" not in sim.why(batch, 4).message + remarks(batch)
+    machine.end(outcome=Outcome.START_FAILED)
+    batch.refresh_from_db()
+    assert batch_queries.batch_detail(sim.user, batch).has_failures
 
 
 def test_mass_failure_stops_a_batch_and_a_release_gives_it_a_fresh_count(sim):
