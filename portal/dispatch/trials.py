@@ -100,7 +100,8 @@ def _count_failures(state: State, batch: OpenBatch) -> None:
         return
     failed = _jobs(batch, row.total).filter(state=JobState.FAILED)
     cause, _ = failed.values_list("cause").annotate(jobs=Count("pk")).order_by("-jobs")[0]
-    message = f"{row.failed:,} jobs failed, and max_failures is {batch.max_failures:,}. {cause}"
+    # No count of failures, which would go stale: jobs that machines hold still run.
+    message = f"The batch reached max_failures = {batch.max_failures:,}. {cause}"
     _hold_waiting(batch, 0, Cause(Reason.MASS_FAILURE, message))
     models.Batch.objects.filter(pk=batch.id).update(failed_at_stop=row.failed)
     state.read(batch.id)

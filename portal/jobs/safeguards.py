@@ -24,7 +24,8 @@ def remarks(batch: Batch, machines: list[str]) -> list[Remark]:
     told = [_trial(batch, held[Reason.TRIAL_FAILED])] if batch.trial else []
     if count := held[Reason.MASS_FAILURE]:
         message = (
-            f"The batch stopped itself after {_jobs(batch.max_failures)} had failed."
+            f"The batch stopped itself on reaching max_failures = {batch.max_failures:,}."
+            f" Failed so far: {_jobs(batch.failed)}."
             f" {_are_held(count)}"
         )
         told.append(Remark("mass_failure", message, count))

@@ -90,7 +90,9 @@ def test_mass_failure_stops_a_batch_and_a_release_gives_it_a_fresh_count(sim):
         while machine.claims:
             machine.end(exit_code=1, stderr=Content(data=b"row %d is bad" % machine.jobs[0][1]))
         assert counts(batch) == {"failed": failed, "held": 100 - failed}
-        assert job(batch, 50).reason.endswith("It exited with code 1.\nrow N is bad")
+        cause = "It exited with code 1.\nrow N is bad"
+        assert job(batch, 50).reason == f"The batch reached max_failures = 3. {cause}"
+        assert f"max_failures = 3. Failed so far: {failed} jobs." in remarks(batch)
         sim.do(actions.release, sim.user, batch)
 
 
