@@ -59,32 +59,46 @@ def _secret(prompt: str) -> str:
 
 
 @click.command()
-@click.option("--revoke", is_flag=True, help="Also revoke its token.")
+@click.option("--revoke", is_flag=True, help="Also revoke the token in use.")
 @json_option
 def logout(revoke: bool, as_json: bool) -> None:
     """Forget the stored login.
 
-    Without --revoke, its token stays valid.
+    Without --revoke, its token stays valid. With ROOST_TOKEN set, --revoke ends that token, and
+    leaves a stored login that has another.
     """
-    if revoke:
-        _revoke_stored()
-    forgotten = Client.logout()
-    if as_json:
-        output.json_value({"logged_out": forgotten})
-    else:
-        output.say("Logged out." if forgotten else "No login was stored.")
-
-
-def _revoke_stored() -> None:
     from roost.login import load
 
-    if stored := load():
-        with Client(*stored) as client:
-            try:
-                client.tokens.revoke()
-            except RoostError as error:
-                if error.status != 401:  # it is of no use already
-                    raise
+    stored, variable = load(), os.environ.get("ROOST_TOKEN", "").strip()
+    told, revoked = [], None
+    if revoke and (variable or stored):
+        revoked = "ROOST_TOKEN" if variable else "stored"
+        with Client(*stored) if stored and not variable else Client() as client:
+            which = "The token in ROOST_TOKEN" if variable else "The stored login's token"
+            outcome = "is revoked" if _revoke(client) else "was not valid"
+            told.append(f"{which} {outcome} at {client.url}.")
+    if revoke and variable and stored and stored[1] != variable:
+        forgotten = False
+        told.append("The stored login has another, and stays. To end it too, unset ROOST_TOKEN.")
+    else:
+        forgotten = Client.logout()
+        told.append("Logged out." if forgotten else "No login was stored.")
+    if variable and not revoke:
+        output.complain("ROOST_TOKEN is still set, and commands go on using it.", "warning")
+    if as_json:
+        output.json_value({"logged_out": forgotten, "revoked": revoked})
+    else:
+        output.say(" ".join(told))
+
+
+def _revoke(client: Client) -> bool:
+    try:
+        client.tokens.revoke()
+    except RoostError as error:
+        if error.status != 401:
+            raise
+        return False
+    return True
 
 
 @click.command()

@@ -150,6 +150,18 @@ def test_a_stored_login_is_used_but_never_sent_to_another_portal(roost, portal, 
     assert login.load() is None
 
 
+def test_logout_revokes_the_token_in_use_and_says_which(roost, portal, monkeypatch):
+    portal.routes["tokens/current/"] = Raw(204)
+    login.save(portal.url, "stored")
+    assert "in ROOST_TOKEN is revoked" in roost("logout", "--revoke").stdout
+    assert login.load() == (portal.url, "stored")
+    monkeypatch.delenv("ROOST_TOKEN")
+    assert "stored login's token is revoked" in roost("logout", "--revoke").stdout
+    assert login.load() is None
+    sent = [each.headers["Authorization"] for each in portal.asked]
+    assert sent == ["Bearer token", "Bearer stored"]
+
+
 def test_a_list_is_read_to_its_end_from_this_portal_alone(roost, portal):
     first = {"results": [batch(batch=9)], "next": "http://127.0.0.1:1/api/v1/batches/?after=9"}
     portal.routes["batches/"] = lambda asked: page([batch()]) if "after" in asked.query else first
