@@ -42,6 +42,10 @@ class _Column:
         numbers = self.numbers
         return bisect_right(numbers, high, key=value) - bisect_left(numbers, low, key=value)
 
+    def is_beyond(self, low: float, high: float) -> bool:
+        numbers = self.numbers
+        return bool(numbers) and (low > numbers[-1][0] or high < numbers[0][0])
+
 
 class Baseline:
     """The completed jobs' rows, counted once for all groups."""
@@ -60,7 +64,8 @@ class Baseline:
         for name in list(rows[0] if rows else ())[:MAX_NAMES]:
             if name not in self._columns:
                 self._columns[name] = _Column(self._rows, name)
-            best = max(self._candidates(name, rows), key=contrast, default=None)
+            rare = filter(self._is_mostly_lacked, self._candidates(name, rows))
+            best = max(rare, key=contrast, default=None)
             if best and contrast(best) >= _LEAST_CONTRAST:
                 found.append(best)
         # Beside one that explains it all, a weaker one is most likely chance.
@@ -78,12 +83,13 @@ class Baseline:
             trait = self._of_values(name, ranked)
             if self._is_unlikely(trait):
                 yield trait
-        if len(own.numbers) == size > 2:
+        if len(own.numbers) == size:
             (low, least), (high, greatest) = own.numbers[0], own.numbers[-1]
             inside = self._columns[name].within(low, high)
             bounds = _cut([least, greatest])
             trait = Trait(name=name, values=bounds, is_range=True, jobs=size, completed=inside)
-            if self._is_unlikely(trait):
+            # Two neighbours have nothing between them by luck, so a pair must lie beyond the rest.
+            if self._is_unlikely(trait) and (size > 2 or self._columns[name].is_beyond(low, high)):
                 yield trait
 
     def _of_values(self, name: str, counted: list[tuple[str, int]]) -> Trait:
@@ -93,6 +99,9 @@ class Baseline:
             jobs=sum(count for _, count in counted),
             completed=sum(self._columns[name].counts[value] for value, _ in counted),
         )
+
+    def _is_mostly_lacked(self, trait: Trait) -> bool:
+        return 2 * trait.completed < max(1, len(self._rows))
 
     def _is_unlikely(self, trait: Trait) -> bool:
         """That so many jobs, picked at random, would fall in so small a part of the batch."""
