@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from portal.jobs import ads, definitions, estimate
 from portal.jobs.models import Batch
+from portal.matchmaking.sizes import DEFAULT_MEMORY_MB
 from portal.pages.templatetags.ui import counted, duration, size
 from roost.answer_records import Bin, Charts, Spread
 
@@ -99,9 +100,12 @@ class Measures:
 
 
 def _asks_for_memory(batch: Batch, requests: Sequence[float | None]) -> bool:
+    """A trial, an edit or a fix may have set it, also for a few jobs only."""
+    if set(requests) - {None, DEFAULT_MEMORY_MB}:
+        return True
     step = batch.steps.defer("definition").order_by("first")[0]
     ad = ads.overlaid(definitions.of(step).job(batch.pk, step.first).ad, step.edits)
-    return "requestmemory" in map(str.lower, ad) or len(set(requests) - {None}) > 1
+    return not {"requestmemory", "measuredmemory"}.isdisjoint(map(str.lower, ad))
 
 
 def _cumulative(moments: list[float]) -> list[tuple[float, int]]:

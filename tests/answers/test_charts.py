@@ -56,6 +56,18 @@ def test_charts_count_every_job_once_and_advise_on_memory(api, alice):
     assert "request_memory = 256MB" in charts["advice"]
 
 
+@pytest.mark.parametrize(
+    ("edits", "memory_mb", "requested"),
+    [({}, 128, None), ({"MeasuredMemory": "128"}, 128, 128), ({}, 600, 600)],
+)
+def test_a_request_that_a_trial_or_an_edit_made_is_shown(api, alice, edits, memory_mb, requested):
+    batch = sweep(alice, "2")
+    batch.steps.update(edits=edits)
+    wrote(batch, 0, peak_memory_kb=1024, memory_mb=memory_mb)
+    spread = api.get(f"batches/{batch.pk}/charts/")["requested_mb"]
+    assert (spread and spread["most"]) == requested
+
+
 def test_a_hundred_thousand_points_make_a_small_picture_that_keeps_its_outlier():
     draw = random.Random(1)
     xs, ys = ([*(draw.uniform(0, 80) for _ in range(100_000)), 99.9] for _ in range(2))
