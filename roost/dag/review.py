@@ -1,6 +1,8 @@
 """The check before submit, for nodes whose inputs may come from earlier nodes."""
 
+import os
 from functools import cached_property
+from pathlib import Path
 
 from roost.submit import paths
 from roost.submit.findings import DescriptionError, shown
@@ -12,12 +14,14 @@ from roost.submit.review.steps import Checks
 from roost.submit.review.uploads import Parcel, Uploads
 from roost.submit.staging import uses_placeholders
 from roost.submit.step import Step, StepFacts
+from roost.submit.values import NodeFrame
 from roost.submit.views import DiskView, FolderView
 
 from . import limits, scripts, whole_folders
 from .makers import Makers
-from .nodes import ROOT, Stage
+from .nodes import ROOT, Place, Script, Stage
 from .planning import Planned, WorkflowPlan
+from .script_paths import in_sandbox, split_option
 
 
 def review(plan: WorkflowPlan, files: FolderView) -> Review:
@@ -138,15 +142,34 @@ class _NodeUploads(Uploads):
             node = planned.node
             if node.late or planned.steps.keys() - {"job"}:
                 asking.setdefault(node.directory, planned)
-            for script in filter(None, (node.pre, node.post)):
-                named = (paths.normalise(word, node.directory) for word in script.words[1:])
-                inside = (path for path in named if not paths.is_outside(path))
-                self._files_needed.update(filter(self._is_sendable, inside))
+            for stage, steps in planned.steps.items():
+                if (script := node.script(stage)) and (frame := steps[0].record.node):
+                    self._add_arguments(script, frame)
         if asking and self._add_whole(""):
             asking = {each: planned for each, planned in asking.items() if paths.is_outside(each)}
         for directory, planned in asking.items():
             if self.files.kind(directory) == "directory" and not self._add_whole(directory):
                 self._tell_too_large(directory, planned)
+
+    def _add_arguments(self, script: Script, frame: NodeFrame) -> None:
+        start = paths.normalise(frame.enters or ".", frame.directory)
+        for word in script.words[1:]:
+            typed = split_option(in_sandbox(word, self._job_folder, frame))[1]
+            if paths.is_absolute(typed):
+                self._warn_if_in_job_folder(typed, script.place)
+            elif not paths.is_outside(path := paths.normalise(typed, start)):
+                self._files_needed.update(filter(self._is_sendable, [path]))
+
+    def _warn_if_in_job_folder(self, typed: str, place: Place) -> None:
+        """By way of a link, or beside the DIR that is all that the script gets."""
+        is_local = os.path.isabs(typed) and not paths.forward(typed).startswith("//")
+        if is_local and Path(os.path.realpath(typed)).is_relative_to(self._job_folder):
+            self.remarks.line_of = lambda command: (place.file, place.line)
+            message = (
+                f"The script runs in a copy of its folder, which is not at {shown(typed)}."
+                " Name a place within its DIR by a relative path."
+            )
+            self.remarks.add("warning", "not-sent", "SCRIPT", typed, message)
 
     def _is_sendable(self, path: str) -> bool:
         return self.files.kind(path) == "file" and not self.files.obstacle(path)

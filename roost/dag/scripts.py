@@ -1,5 +1,8 @@
 """A script is a job that gets a whole folder, and brings back all that it changed."""
 
+from collections.abc import Callable
+from functools import partial
+
 from roost.classad import literal
 from roost.submit import paths, quoting
 from roost.submit.macros import Definition
@@ -11,6 +14,7 @@ from roost.submit.values import Items, NodeFrame
 from .descriptions import own_macros
 from .nodes import Node, Place, Script, Stage
 from .reading import Dag
+from .script_paths import in_sandbox
 
 FOLDER, ARGUMENTS = "script_folder", "script_arguments"  # the check before submit empties them
 _MACROS = (
@@ -42,9 +46,10 @@ def script_step(
     assert script
     program, *words = script.words
     base = frame.enters or ""
+    mapped = partial(in_sandbox, job_folder=source.answers.directory, frame=frame)
     names = [macro_of(word, stage) for word in words]
     pairs = zip(words, names, strict=True)
-    arguments = " ".join(f"$({name})" if name else shield(word) for word, name in pairs)
+    arguments = " ".join(f"$({name})" if name else shield(mapped(word)) for word, name in pairs)
     commands = {
         "executable": shield(paths.normalise(paths.forward(program), base)),
         "arguments": f"$({ARGUMENTS})",
@@ -52,7 +57,7 @@ def script_step(
         "transfer_new_folders": "true",
         "MY.DAGNodeScript": literal(stage.upper()),
         **_streams(script, base),
-        **_environment(dag),
+        **_environment(dag, mapped),
     }
     if is_on_the_machines(program):
         commands["transfer_executable"] = "false"
@@ -94,7 +99,7 @@ def _streams(script: Script, base: str) -> dict[str, str]:
     return dict.fromkeys(commands, shield(paths.normalise(paths.forward(file), base)))
 
 
-def _environment(dag: Dag) -> dict[str, str]:
-    entries = [f"{shield(name)}={shield(value)}" for name, value in dag.environment.items()]
+def _environment(dag: Dag, mapped: Callable[[str], str]) -> dict[str, str]:
+    entries = [f"{shield(name)}={shield(mapped(text))}" for name, text in dag.environment.items()]
     commands = {"environment": f'"{quoting.join_arguments(entries)}"'} if entries else {}
     return commands | ({"getenv": " ".join(dag.imports)} if dag.imports else {})

@@ -60,6 +60,15 @@ def test_a_script_gets_the_whole_folder_with_the_files_of_earlier_tries(flow):
     assert flow.folder == [("d/first", "1"), ("d/second", "2"), ("note", "failed")]
 
 
+@pytest.mark.parametrize("directory", ["d", "/home/a/d"])
+def test_a_script_gets_an_absolute_path_into_the_folder_as_its_copys(flow, directory):
+    words = "/home/a/d/x --to=/home/a/out/ /home/a /home/ab/x"
+    text = f"JOB A a.sub NOOP DIR {directory}\nSCRIPT PRE A /bin/ls {words}\nENV SET D=/home/a/d"
+    flow.start(text, {"d/x": ""}, directory="/home/a")
+    assert flow.claim("A:PRE").arguments == ["./x", "--to=../out/", "..", "/home/ab/x"]
+    assert flow.claim("A:PRE").environment == {"D": "."}
+
+
 def test_in_a_large_folder_a_script_gets_only_its_dir(flow, monkeypatch):
     monkeypatch.setattr(limits, "FOLDER_FILES", 2)
     flow.start("JOB A ../a.sub DIR d\nSCRIPT PRE A run.sh", {"d/run.sh": "#!/bin/sh"})

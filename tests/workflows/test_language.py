@@ -151,6 +151,13 @@ def test_only_a_workflow_with_scripts_uploads_its_whole_folder(check, monkeypatc
     )
 
 
+def test_a_scripts_absolute_argument_is_sent_or_warned_of(check, tmp_path):
+    (link := tmp_path.with_suffix(".link")).symlink_to(tmp_path)
+    _, reviewed = check(f"{TWO}SCRIPT PRE A run.sh {tmp_path}/.x {link}/y", {".x": ""})
+    assert ".x" in reviewed.needed
+    assert [(each.code, each.line) for each in reviewed.findings] == [("not-sent", 3)]
+
+
 def test_each_node_has_a_cluster_of_its_own_and_takes_the_overrides(check):
     files = {
         "d/a.sub": "executable = ../run.sh\nx = 0\noutput = $(Cluster).$(Process).$(x)\nqueue 2"
