@@ -1,7 +1,8 @@
 """Puts each job's results in the folder as it ends, under the rules of `roost fetch`.
 
 One rule differs, for the sake of HTCondor's scripts. Where jobs share a name, the latest result
-takes it, and the one that was there moves to its own job's "7.3/".
+takes it, and the one that was there moves to its own job's "7.3/". The jobs may be of different
+batches.
 """
 
 import errno
@@ -9,79 +10,71 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
 from roost.client import receipts
 from roost.client.connection import transferring
 from roost.client.fetching import install
 from roost.client.placing import Placement, Placer, look
-from roost.feed_records import News
+from roost.feed_records import JobEvent, News
 from roost.long_paths import reachable
 from roost.records import Result
 from roost.transfer import Blobs
 
+from . import ledgers
+from .ledgers import Delivered, Writer, Writers
 from .logbook import receipt_of, require_folder
 from .shelf import Follow
 from .syncing import sync
 
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 _WHY = {
-    "shared": "the job has another result of that name",
+    "shared": "another result has that name",
     "changed": "that file has changed since the submit",
     "outside": "that place is outside the folder",
     "blocked": "that place cannot be written",
 }
 
 
-class _Delivered(Struct, array_like=True):
-    """A line of the ledger: an attempt whose results are all in place."""
-
-    proc: int
-    attempt: int
-    files: list[tuple[bytes, Result, receipts.Stamp]]
-
-
 class Delivery:
     """Only the follower delivers. A repeat after a kill finds its place in the ledger."""
 
-    def __init__(self, follow: Follow, ledger: Path) -> None:
+    def __init__(self, follow: Follow, ledger: Path, writers: Writers) -> None:
         self._follow, self.ledger, self._batch = follow, ledger, follow.cursor.batch
         self.root = os.fsdecode(follow.directory)
         self._staging = Path(self.root, f".roost-follow-{self._batch}")
         self._receipt = receipt_of(follow)
         self._done: set[tuple[int, int]] = set()
-        self._writers: dict[bytes, Result] = {}
+        self._own: dict[bytes, Writer] = {}
+        self._writers = writers
         self._remark = ""
         self._overwrites = False  # as a workflow's nodes do in the folder that they share
-        with suppress(FileNotFoundError), ledger.open("rb") as lines:
-            for line in lines:
-                with suppress(msgspec.DecodeError):
-                    self._remember(msgspec.json.decode(line, type=_Delivered))
+        for delivered in ledgers.read(ledger):
+            self._remember(delivered)
 
     def bring(self, blobs: Blobs, news: News) -> str:
         """Returns a remark, if a result is not where the description says."""
-        named = (
-            [result for result in event.run.results if result.destination is not None]
+        due = [
+            (event, results)
             for event in news.events
-            if event.run
-        )
-        due = [each for each in named if each and (each[0].proc, each[0].attempt) not in self._done]
+            if event.run and (event.proc, event.run.number) not in self._done
+            if (results := [each for each in event.run.results if each.destination is not None])
+        ]
         self._remark, written = "", set()
         self._overwrites = news.workflow is not None
         if due:
-            uses = self._download(blobs, [result for results in due for result in results])
+            uses = self._download(blobs, [result for _, results in due for result in results])
             real_directory = cache(os.path.realpath)
             with self.ledger.open("ab", buffering=0) as ledger:
-                for results in due:
+                for event, results in due:
                     placer = Placer(self._batch, results, self.root, self._receipt, real_directory)
-                    delivered = self._deliver(placer, uses)
+                    delivered = self._deliver(placer, event, uses)
                     ledger.write(b"\n" + msgspec.json.encode(delivered))
                     self._remember(delivered)
+                    self._writers.add(delivered)
                     written |= {os.fsdecode(path) for path, _, _ in delivered.files}
             sync(written)
         shutil.rmtree(self._staging, ignore_errors=True)
@@ -91,12 +84,13 @@ class Delivery:
         """Tells a later `roost fetch` which files are not the user's own work."""
         if self._done:
             receipts.save(Path(os.fsdecode(self._follow.receipt)), self._receipt)
-        self.ledger.unlink(missing_ok=True)
+        ledgers.close(self.ledger)
 
-    def _remember(self, delivered: _Delivered) -> None:
+    def _remember(self, delivered: Delivered) -> None:
         self._done.add((delivered.proc, delivered.attempt))
         for path, result, stamp in delivered.files:
-            self._receipt.fetched[path], self._writers[path] = (result.sha256, stamp), result
+            self._receipt.fetched[path] = result.sha256, stamp
+            self._own[path] = Writer(self._batch, delivered.ended, result, stamp)
 
     def _download(self, blobs: Blobs, results: Sequence[Result]) -> Counter[str]:
         require_folder(self._follow)
@@ -114,12 +108,13 @@ class Delivery:
         require_folder(self._follow)
         return Path(reachable(str(self._staging / sha256)))
 
-    def _deliver(self, placer: Placer, uses: Counter[str]) -> _Delivered:
-        delivered = _Delivered(placer.results[0].proc, placer.results[0].attempt, [])
+    def _deliver(self, placer: Placer, event: JobEvent, uses: Counter[str]) -> Delivered:
+        attempt = placer.results[0].attempt
+        delivered = Delivered(event.proc, attempt, [], self._batch, event.at.timestamp())
         for result in placer.results:
             uses[result.sha256] -= 1
             try:
-                placement = self._put(placer, result, is_last_use=not uses[result.sha256])
+                placement = self._put(placer, result, event, is_last_use=not uses[result.sha256])
             except (OSError, ValueError) as error:
                 if isinstance(error, OSError) and error.errno not in _BAD_NAME:
                     raise
@@ -135,27 +130,57 @@ class Delivery:
     def _told(self, result: Result) -> str:
         return f'"{result.destination}" of job {self._batch}.{result.proc}'
 
-    def _put(self, placer: Placer, result: Result, is_last_use: bool) -> Placement:
+    def _put(self, placer: Placer, result: Result, event: JobEvent, is_last_use: bool) -> Placement:
         try:
-            placement = placer.place(result)
+            path = placer.locate(result.destination or "")
+            holder = self._holder(path) if path and result.kind != "directory" else None
+            if holder and self._keeps_name(holder, result, event):
+                placement = placer.set_aside(result, "shared")
+            else:
+                placement = placer.place(result)
+            is_replaced = placement.path == path and placement.found and not placement.is_current
+            if holder and is_replaced and self._is_worth_keeping(holder, event):
+                self._make_room(placement, holder)
             self._install(placement, is_last_use)
         except PermissionError:  # on Windows, also while a program has the file open
             placement = placer.set_aside(result, "blocked")
             self._install(placement, is_last_use)
         return placement
 
+    def _holder(self, path: str) -> Writer | None:
+        """Whose result was last put there. The placer still checks that nobody has edited it."""
+        key = os.fsencode(path)
+        own = self._own.get(key)
+        try:
+            found = look(path)
+        except NotADirectoryError:
+            return None
+        if not found or max(found.st_mtime, found.st_ctime) <= self._receipt.submitted:
+            return own
+        if own and own.stamp == receipts.stamp(found):
+            return own
+        if latest := self._writers.of(key):
+            self._receipt.fetched[key] = latest.result.sha256, latest.stamp
+        return latest or own
+
+    def _keeps_name(self, holder: Writer, result: Result, event: JobEvent) -> bool:
+        """Batches are served in turn, so a job that ended later may have been delivered first."""
+        is_later = holder.batch != self._batch and holder.ended > event.at.timestamp()
+        return is_later and holder.result.sha256 != result.sha256
+
+    def _is_worth_keeping(self, holder: Writer, event: JobEvent) -> bool:
+        if holder.batch != self._batch:
+            return True
+        return holder.result.proc != event.proc and not self._overwrites
+
     def _install(self, placement: Placement, is_last_use: bool) -> None:
         source = self._staged(placement.result.sha256)
         if placement.result.kind == "directory":
             os.makedirs(reachable(placement.path), exist_ok=True)
         elif not placement.is_current:
-            if not self._overwrites:
-                self._make_room(placement)
             install(source, placement, is_last_use)
 
-    def _make_room(self, placement: Placement) -> None:
-        earlier = self._writers.get(os.fsencode(placement.path))
-        if placement.found and earlier and earlier.proc != placement.result.proc:
-            placer = Placer(self._batch, [earlier], self.root, self._receipt)
-            # A copy, since its event is in the log and the name must never be missing.
-            install(Path(reachable(placement.path)), placer.set_aside(earlier, "shared"), False)
+    def _make_room(self, placement: Placement, holder: Writer) -> None:
+        placer = Placer(holder.batch, [holder.result], self.root, self._receipt)
+        # A copy, since its event is in the log and the name must never be missing.
+        install(Path(reachable(placement.path)), placer.set_aside(holder.result, "shared"), False)

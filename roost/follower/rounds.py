@@ -16,6 +16,7 @@ from roost.transfer import Blobs
 
 from . import logbook, places
 from .delivery import Delivery
+from .ledgers import Writers
 from .places import ACTIVE, ENDED, PARKED
 from .shelf import NUDGE, Account, Follow, Shelf, batch_of, problem_in
 
@@ -33,6 +34,7 @@ class Rounds:
         self._token = ""
         self._cursors: dict[str, Cursor] = {}  # in the order of their turns
         self._deliveries: dict[str, Delivery] = {}
+        self._writers = Writers(shelf.ledgers)
         self._retry_at: dict[str, float] = {}
         self._lap: set[str] = set()  # those not yet caught up with since the last rest
         self._asks: dict[Path, set[str]] = {}  # each with the batches that it still waits for
@@ -56,6 +58,8 @@ class Rounds:
         self._give_up_asks()
         self._disconnect()
         self._shelf.sign_out_if_idle()
+        if not self._shelf.has_any() and not self._shelf.keys(PARKED):
+            self._writers.prune()
 
     def round(self, account: Account) -> bool:
         """Returns whether to go on at once."""
@@ -150,7 +154,7 @@ class Rounds:
         known = self._deliveries.get(key)
         ledger = self._shelf.ledger(follow)
         if known is None or (known.root, known.ledger) != (os.fsdecode(follow.directory), ledger):
-            self._deliveries[key] = Delivery(follow, ledger)
+            self._deliveries[key] = Delivery(follow, ledger, self._writers)
         return self._deliveries[key]
 
     @contextmanager

@@ -111,6 +111,7 @@ class Shelf:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.asks = folder / _ASKS  # a file here wakes the follower, which removes it when done
+        self.ledgers = folder / _LEDGERS
 
     def locked(self) -> AbstractContextManager[int]:
         return locks.holding(self.folder / places.LOCK, _LOCK_SECONDS)
@@ -176,7 +177,7 @@ class Shelf:
                 self.forget(key, ACTIVE)
 
     def ledger(self, follow: Follow) -> Path:
-        return self.folder / _LEDGERS / follow.ledger
+        return self.ledgers / follow.ledger
 
     def ask(self, keys: list[str]) -> Path:
         """The file is gone once the follower has caught up with these, or has failed to."""

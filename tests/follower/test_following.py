@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import shutil
+import time
 from datetime import timedelta
 
 import pytest
@@ -93,6 +94,30 @@ def test_the_latest_result_has_a_shared_name_and_none_is_lost(desk, sim):
         machine.end(files={"r": content})
         desk.follow()
     assert desk.files() == {"r": b"b", f"{batch.pk}.0/r": b"a"}
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("is_prompt", [True, False])
+def test_the_latest_of_two_batches_has_a_shared_name(desk, sim, order, is_prompt):
+    machine, batches = sim.machine(cpus=2), [desk.submit().pk for _ in order]
+    for index in order:
+        time.sleep(0.01)  # a file's time may lag the clock by a tick
+        claim = next(each for each in machine.claims if each.batch == batches[index])
+        machine.end(claim, files={"r": b"%d" % index})
+        if is_prompt or index == order[1]:
+            desk.follow()
+    assert desk.files() == {"r": b"%d" % order[1], f"{batches[order[0]]}.0/r": b"%d" % order[0]}
+
+
+def test_another_batchs_result_that_its_user_has_edited_is_kept(desk, sim):
+    machine, _, second = sim.machine(), desk.submit(), desk.submit()
+    machine.end(files={"r": b"first"})
+    desk.follow()
+    (desk.folder / "r").write_text("mine!")
+    os.utime(desk.folder / "r", (2**33, 2**33))
+    machine.end(files={"r": b"second"})
+    desk.follow()
+    assert desk.files() == {"r": b"mine!", f"{second.pk}.0/r": b"second"}
 
 
 def test_a_file_that_its_user_wrote_meanwhile_is_kept(desk, sim):
