@@ -79,12 +79,15 @@ class JobEvent(Struct, kw_only=True, omit_defaults=True, gc=False):
     reason_subcode: int = 0
     message: str = ""
     run: Run | None = None
+    # In a workflow: earlier jobs whose files its results replace, from one proc up to another
+    overwrites: list[tuple[int, int]] = []
 
 
 class WorkflowNews(Struct, kw_only=True):
     """The workflow as a whole."""
 
     file: str  # from the job folder
+    remarks: list[str] = []  # warnings about its files so far
     ended: datetime | None = None  # these three come with the batch's last events
     exit_code: int | None = None  # DAGMan's
     removed: bool = False

@@ -58,9 +58,11 @@ class QueueRow(BatchRow, kw_only=True):
 
 
 class Remark(Struct):
-    """News of a batch's trial, of its stop on mass failure, or of machines that it bars."""
+    """News of a batch's trial, its stop on mass failure, machines that it bars, or nodes' files."""
 
-    kind: Literal["trial_running", "trial_passed", "trial_failed", "mass_failure", "barred"]
+    kind: Literal[
+        "trial_running", "trial_passed", "trial_failed", "mass_failure", "barred", "files"
+    ]
     message: str
     held: int = 0  # how many jobs are held for this alone
 

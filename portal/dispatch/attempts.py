@@ -11,7 +11,8 @@ from portal.jobs import models, sql
 from portal.jobs.models import job_id
 from portal.matchmaking.machines import Hold
 from portal.storage import folders
-from portal.workflows.folder import seen_by
+from portal.workflows.clashes import warn_of_rivals
+from portal.workflows.folder import NodeView, seen_by
 from roost import protocol
 from roost.classad import Ad, literal
 from roost.submit import staging
@@ -107,6 +108,8 @@ def prepare(live: Live) -> protocol.Claim:
         view = seen_by(view, live.batch.id, step.row.node)
     live.job = staging.with_real_initialdir(live.job, view)
     files = staging.stage(live.job, view)
+    if isinstance(view, NodeView):
+        warn_of_rivals(live.batch.id, view)
     restored = _checkpoint(live)
     live.inputs = [*files.inputs, *restored] if restored else files.inputs
     # As the job's processes see it: with plain sizes, and with its earlier starts only.

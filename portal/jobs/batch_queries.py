@@ -23,6 +23,7 @@ from msgspec.structs import asdict
 
 from portal.accounts.models import User
 from portal.dispatch.questions import why_batches
+from portal.workflows import remarks as workflow_remarks
 from roost.records import (
     STATES,
     BatchDetail,
@@ -122,6 +123,7 @@ def batch_detail(user: User, batch: Batch) -> BatchDetail:
     detail.barred = safeguards.barred(batch)
     detail.remarks = safeguards.remarks(batch, detail.barred)
     detail.has_failures = bool(batch.failed or (batch.held and _has_fault(batch)))
+    detail.remarks += workflow_remarks.of(batch.pk) if batch.workflow else []
     _add_reasons(user, {batch.pk: detail})
     return detail
 

@@ -9,6 +9,7 @@ import msgspec
 from django.db.models import OuterRef, Subquery
 
 from portal.accounts.models import User
+from portal.workflows.clashes import mark_overwritten
 from portal.workflows.queries import awaiting_verdict
 from roost.feed_records import Cursor, EventKind, Feed, FeedRequest, JobEvent, News
 
@@ -105,6 +106,8 @@ def _news(batch: Batch, cursor: Cursor, last: Cursor, only: str | None, room: _R
     events = [each.event for each in told if each.event.run or only != "results"]
     for event in events if only == "results" else ():
         event.variables = logs.variables(event.proc)
+    if batch.workflow and not only:
+        mark_overwritten(batch.pk, events)
     finished = bool(batch.finished) and not more and only != "submitted"
     return News(
         cursor=told[-1].cursor if more else last,

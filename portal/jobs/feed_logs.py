@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from portal.workflows import remarks
 from portal.workflows.models import Node, Status
 from roost.classad import evaluate
 from roost.dag.nodes import ROOT
@@ -87,6 +88,7 @@ class UserLogs:
 def of_workflow(batch: Batch, finished: bool) -> WorkflowNews:
     source = Batch.objects.values_list("source", flat=True).get(pk=batch.pk)
     news = WorkflowNews(file=msgspec.json.decode(source, type=_Named).name)
+    news.remarks = [each.message for each in remarks.of(batch.pk)]
     if finished:
         root = Node.objects.only("exit_code", "status").get(pk=job_id(batch.pk, ROOT))
         news.ended, news.exit_code = batch.finished, root.exit_code

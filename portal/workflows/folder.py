@@ -26,6 +26,7 @@ _COLUMNS = (
 )
 _SELECT = "SELECT id, node, rank, job, path, sha256, size, executable FROM workflows_written"
 _AT_A_TIME = 500
+_VERSIONS_COMPARED = 1000  # of one file, or a long chain that rewrites it would slow down
 
 
 class _Row(NamedTuple):
@@ -63,6 +64,16 @@ class Folder:
 
     def rows(self, condition: str, values: Sequence[object]) -> list[_Row]:
         return list(map(_Row._make, sql.run(f"{_SELECT} WHERE {condition}", values)))
+
+    def versions(self, key: int, run: Run, count: int, skipped: int = 0) -> list[_Row]:
+        """Those that may be of the node's ancestors, the nearest first.
+
+        The condition is a range of the index, so nodes that run beside it cost nothing.
+        """
+        return self.rows(
+            "key = %s AND rank < %s ORDER BY rank DESC, id DESC LIMIT %s OFFSET %s",
+            [key, _rank_above(run), count, skipped],
+        )
 
     def record(self, run: Run, stage: Stage) -> None:
         """The stage has ended. What an earlier try wrote stays, unless this one replaced it."""
@@ -138,10 +149,10 @@ class Folder:
             (path, row.job & PROC_MASK)
             for path, rows in by_path.items()
             if len(rows) > 1
-            for row in self._overtaken(rows)
+            for row in self.overtaken(rows)
         }
 
-    def _overtaken(self, rows: list[_Row]) -> Iterator[_Row]:
+    def overtaken(self, rows: list[_Row]) -> Iterator[_Row]:
         """Nodes that may run at the same time overtake no one, so the files of both are kept."""
         ancestry = self.ancestry
         newest = {row.node & PROC_MASK: row for row in sorted(rows)}
@@ -152,6 +163,11 @@ class Folder:
         for row in rows:
             if (number := row.node & PROC_MASK) in earlier or row.rank != newest[number].rank:
                 yield row
+
+
+def _rank_above(run: Run) -> str:
+    """A subdag's POST script comes after the nodes that it holds."""
+    return at_stage(run.rank, "post") if run.is_subdag else run.rank
 
 
 def _results(batch: int, procs: range) -> Iterator[tuple[Any, ...]]:
@@ -189,11 +205,11 @@ class NodeView(ManifestView):
     def __init__(
         self, upload: ManifestView, folder: Folder, run: Run, before: Stage | None = None
     ) -> None:
-        self._upload, self._folder, self._run = upload, folder, run
+        self._upload, self._folder, self.run = upload, folder, run
         self._key = job_id(folder.batch, run.number)
         self._own_below = at_stage(run.rank, before) if before else f"{run.rank}9"
-        # A subdag's POST script comes after the nodes that it holds.
-        self._below = at_stage(run.rank, "post") if run.is_subdag else run.rank
+        self._below = _rank_above(run)
+        self._given: dict[str, _Row] = {}
         self._found: dict[str, _Row | None] = {}
         self._knows_all = False
 
@@ -216,17 +232,13 @@ class NodeView(ManifestView):
         return {row.path: row for row in sorted(own)}
 
     def _inherited(self, place: str) -> _Row | None:
-        """The condition is a range of the index, so nodes that run beside it cost nothing."""
         folder, key = self._folder, self._folder.key(place)
         skipped, count = 0, 4
-        while rows := folder.rows(
-            "key = %s AND rank < %s ORDER BY rank DESC, id DESC LIMIT %s OFFSET %s",
-            [key, self._below, count, skipped],
-        ):
+        while rows := folder.versions(key, self.run, count, skipped):
             numbers = [row.node & PROC_MASK for row in rows]
-            visible = folder.ancestry.among(numbers, self._run.number)
+            visible = folder.ancestry.among(numbers, self.run.number)
             for number, row in zip(numbers, rows, strict=True):
-                if number in visible and number != self._run.number and row.path == place:
+                if number in visible and number != self.run.number and row.path == place:
                     return row
             if len(rows) < count:
                 break
@@ -236,7 +248,7 @@ class NodeView(ManifestView):
     @cached_property
     def _listings(self) -> dict[str, set[str]]:
         folder = self._folder
-        keys = [job_id(folder.batch, each) for each in folder.ancestry.related(self._run.number)]
+        keys = [job_id(folder.batch, each) for each in folder.ancestry.related(self.run.number)]
         rows = [
             row
             for some in sql.chunks(keys)
@@ -263,8 +275,35 @@ class NodeView(ManifestView):
 
     def entry(self, path: str) -> Entry:
         if (row := self._written(path)) and row.sha256:
+            self._given[row.path] = row
             return Entry(path, row.sha256, row.size, bool(row.executable))
         return self._upload.entry(self._uploaded_as(path))
+
+    def rivals(self, most: int) -> list[tuple[_Row, list[_Row]]]:
+        """Each inherited file that was taken from here, with other versions that are as new."""
+        folder, found = self._folder, []
+        given = {
+            folder.key(path): row for path, row in self._given.items() if row.node != self._key
+        }
+        for key in self._contested(list(given)):
+            rows = folder.versions(key, self.run, _VERSIONS_COMPARED)
+            visible = folder.ancestry.among((row.node & PROC_MASK for row in rows), self.run.number)
+            rows = [row for row in rows if row.sha256 and row.node & PROC_MASK in visible]
+            newest = sorted(set(rows).difference(folder.overtaken(rows)))
+            if others := [row for row in newest if row.sha256 != given[key].sha256]:
+                found.append((given[key], others))
+            if len(found) == most:
+                break
+        return found
+
+    def _contested(self, keys: list[int]) -> Iterator[int]:
+        for some in sql.chunks(keys):
+            rows = sql.run(
+                f"SELECT key FROM workflows_written WHERE key IN ({sql.marks(some)}) AND rank < %s"
+                " GROUP BY key HAVING MIN(sha256) <> MAX(sha256)",
+                [*some, self._below],
+            )
+            yield from (key for (key,) in rows)
 
     def names(self, directory: str) -> list[str]:
         spellings = {directory, self._uploaded_as(directory)}

@@ -51,12 +51,12 @@ class Delivery:
         self._own: dict[bytes, Writer] = {}
         self._writers = writers
         self._remark = ""
-        self._overwrites = False  # as a workflow's nodes do in the folder that they share
+        self._warned: set[str] = set()
         for delivered in ledgers.read(ledger):
             self._remember(delivered)
 
     def bring(self, blobs: Blobs, news: News) -> str:
-        """Returns a remark, if a result is not where the description says."""
+        """Returns a remark, if a result is not where the description says, or nodes clash."""
         due = [
             (event, results)
             for event in news.events
@@ -64,7 +64,6 @@ class Delivery:
             if (results := [each for each in event.run.results if each.destination is not None])
         ]
         self._remark, written = "", set()
-        self._overwrites = news.workflow is not None
         if due:
             uses = self._download(blobs, [result for _, results in due for result in results])
             real_directory = cache(os.path.realpath)
@@ -78,7 +77,11 @@ class Delivery:
                     written |= {os.fsdecode(path) for path, _, _ in delivered.files}
             sync(written)
         shutil.rmtree(self._staging, ignore_errors=True)
-        return self._remark
+        fresh = (
+            [it for it in news.workflow.remarks if it not in self._warned] if news.workflow else []
+        )
+        self._warned.update(fresh)
+        return " ".join(filter(None, [self._remark, *fresh]))
 
     def close(self) -> None:
         """Tells a later `roost fetch` which files are not the user's own work."""
@@ -171,7 +174,8 @@ class Delivery:
     def _is_worth_keeping(self, holder: Writer, event: JobEvent) -> bool:
         if holder.batch != self._batch:
             return True
-        return holder.result.proc != event.proc and not self._overwrites
+        proc = holder.result.proc
+        return proc != event.proc and not any(proc in range(*span) for span in event.overwrites)
 
     def _install(self, placement: Placement, is_last_use: bool) -> None:
         source = self._staged(placement.result.sha256)

@@ -80,3 +80,16 @@ def test_a_result_is_told_as_its_post_script_has_judged_it(desk, sim, verdict, k
     assert (early.kinds(), early.kinds()) == ([("completed", 0)], [])
     machine.end(exit_code=verdict)
     assert early.kinds() == late.kinds()[1:] == [(kind, 1), (kind, 2)]
+
+
+@pytest.mark.parametrize("is_prompt", [True, False])
+def test_what_nodes_write_side_by_side_is_kept_and_told_of(desk, sim, is_prompt):
+    nodes = "".join(f"JOB {name} n.sub\n" for name in "PABZ")
+    edges = "PARENT P CHILD A B\nPARENT A B CHILD Z\nSCRIPT POST Z run.sh"
+    machine, batch = sim.machine(), submit(desk, nodes + edges)
+    for files in ({"r": b"P"}, {"r": b"A"}, {"r": b"B"}, {"z": b"job"}, {"z": b"post"}):
+        machine.end(files=files)
+        if is_prompt or not machine.claims:
+            desk.follow()
+    assert desk.files() == {"r": b"B", f"{batch.pk}.1/r": b"A", "z": b"post"}
+    assert '"r" was written differently' in desk.following.list(all=True)[0].remark

@@ -4,7 +4,7 @@ import pytest
 
 from portal.failures.fixing import fix
 from portal.failures.reproducing import reproduction
-from portal.jobs import actions
+from portal.jobs import actions, batch_queries
 from portal.refusals import Refusal
 from portal.workflows import progress
 from portal.workflows.correcting import resume
@@ -39,6 +39,20 @@ def test_files_of_nodes_that_run_side_by_side_are_both_kept(flow):
     for name in "ABC":
         flow.end(name, x=name)
     assert flow.folder == [("x", "B"), ("x", "C")]
+
+
+@pytest.mark.parametrize(("written", "is_told"), [("ABC", True), ("ABB", False), ("A-C", False)])
+def test_a_node_that_inherits_rival_versions_is_warned_of(flow, client, written, is_told):
+    text = DIAMOND.replace("D a.sub", "D r.sub") + "SCRIPT POST D run.sh"
+    batch = flow.start(text, {"r.sub": reading("x")})
+    for name, content in zip("ABC", written, strict=True):
+        flow.end(name, **({} if content == "-" else {"x": content}))
+    flow.run_out()
+    told = [each.message for each in batch_queries.batch_detail(flow.user, batch).remarks]
+    clash = f'"C" and "B". Node "D" got only the version of job {batch.pk}.2.'
+    assert [clash in each for each in told] == [True] * is_told
+    client.force_login(flow.user)
+    assert ("side by side" in client.get(f"/batches/{batch.pk}/").text) == is_told
 
 
 def test_a_folder_holds_what_each_ancestor_put_in_it(flow):

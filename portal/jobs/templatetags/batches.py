@@ -35,6 +35,7 @@ _EVENTS = {
     "let_expire": ("No longer kept", "idle"),
     "bar": ("Machine barred", "held"),
     "trial_passed": ("Trial passed", "completed"),
+    "files": ("Warning about its files", "held"),
 }
 
 

@@ -15,7 +15,7 @@ from portal.jobs.views import explain
 from portal.live.feeds import Part, Regions, Screen
 from portal.pages import query
 from portal.pages.access import visitor
-from portal.workflows import graph, queries
+from portal.workflows import graph, queries, remarks
 from roost.records import STATES
 
 JOBS_PER_PAGE = 50
@@ -74,6 +74,8 @@ class BatchScreen(BatchTab):
         counts = {"row": batch_queries.batch_row(batch), "left": estimate.seconds_left(batch)}
         top = [Part("batch-counts", "jobs/batch_counts.html", counts), *_explanations(user, batch)]
         if batch.workflow:
+            if told := remarks.of(batch.pk):
+                top.append(Part("file-remarks", "workflows/remarks.html", {"remarks": told}))
             top.append(graph.part(batch, graph.current(batch.pk), queries.states(batch.pk)))
         return {"top": top, **self._jobs(user, batch)}
 
