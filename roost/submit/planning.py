@@ -17,6 +17,7 @@ from .item_sources import Sources
 from .job import Job
 from .limits import TooLarge
 from .lines import Line, decode
+from .macro_functions import number
 from .macros import Definition, Macros
 from .quoting import unquote
 from .reader import Reader, check_readable
@@ -189,11 +190,20 @@ class DescriptionReader(Reader):
                 f"A description may have at most {limits.QUEUE_STATEMENTS:,} queue statements. "
                 f'List the jobs with "queue ... from".'
             )
-        statement = queues.parse(self.scope.expand(match[1] or ""), following)
+        statement = queues.parse(text := self.scope.expand(match[1] or ""), following)
+        self._doubt_count(text.strip().partition(" ")[0], statement.per_row)
         items = self.sources.overwritten(self.sources.items(statement), self._source.variables)
         self._add_step(statement.per_row, items)
         self._last_queue = self.line
         return True
+
+    def _doubt_count(self, typed: str, count: int) -> None:
+        """HTCondor drops a fraction. Who fills in a form sees neither the line nor a warning."""
+        if count < (number(typed) or 0) < count + 1:
+            problem = f"{typed} is not a whole number of jobs"
+            if typed in self._source.fields.values():
+                raise Mistake("queue", f"{problem}. Give {count} or {count + 1}.")
+            self.warn("fractional-count", f"{problem}, and is taken as {count}.")
 
     def _add_step(self, per_row: int, items: Items) -> None:
         first, self._jobs = self._jobs, self._jobs + per_row * items.rows

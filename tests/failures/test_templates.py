@@ -139,6 +139,13 @@ def test_a_bad_value_is_refused_by_its_field(save, bob, values, told):
     assert not bob.batches.exists()
 
 
+def test_a_count_of_jobs_must_be_whole(save, bob):
+    template = save(fields=[*FIELDS, {"name": "jobs", "kind": "number"}])
+    assert "2.5 is not a whole number of jobs" in run(bob, template, 400, jobs="2.5")["detail"]
+    run(bob, template, jobs="3.0")
+    assert bob.batches.get().total == 3
+
+
 @pytest.mark.parametrize(
     ("more", "told"),
     [
