@@ -3,8 +3,8 @@ from django.db.models import F, QuerySet, Sum
 from portal.accounts.models import User
 from portal.jobs.models import Batch
 from portal.pool.models import UserGroup
-from portal.storage import blobs, clock
-from portal.storage.models import Folder, Holding, Upload
+from portal.storage import blobs
+from portal.storage.models import Folder, Upload
 from roost import storage_records as records
 
 from . import damage, quotas, references, retention
@@ -28,19 +28,15 @@ def storage(user: User) -> records.Storage:
 
 def _unused(user: User) -> int:
     holder = blobs.user_holder(user.pk)
-    loose = Holding.objects.filter(
-        holder=holder, wanted__gte=clock.now() - references.GRACE_SECONDS
-    )
     folders = references.unnamed(Folder.objects.filter(owner=user, wanted__isnull=False))
     sums = [
         rows.aggregate(total=Sum(column, default=0))["total"]
         for rows, column in (
-            (loose, "blob__size"),
             (folders, "bytes"),
             (Upload.objects.filter(holder=holder), "size"),
         )
     ]
-    return int(sum(sums))
+    return int(sum(sums)) + references.loose_bytes(user.pk)
 
 
 def finished_batches(user: User, order: str, start: int, count: int) -> list[records.StoredBatch]:

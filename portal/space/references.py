@@ -5,6 +5,7 @@ Each `drop` first looks without a lock, and then again while no reference can be
 
 from collections.abc import Collection, Iterator, Sequence
 
+from django.db import connection
 from django.db.models import Exists, ForeignObjectRel, Model, OuterRef, Q, QuerySet
 
 from portal.db import write
@@ -42,6 +43,10 @@ _OWN = [
         for source in _naming("h.blob_id")
     ),
 ]
+_LOOSE_BYTES = (
+    "SELECT SUM((SELECT size FROM storage_blob WHERE sha256 = h.blob_id)) FROM storage_holding h"
+    f" WHERE holder = %s AND wanted >= {clock.SQL} - {GRACE_SECONDS} AND {_none_of(_OWN)}"
+)
 _UNUSED_HOLDINGS = (
     "SELECT blob_id FROM storage_holding h WHERE holder = %s"
     f" AND (wanted IS NULL OR wanted < {clock.SQL} - {GRACE_SECONDS})"
@@ -74,6 +79,13 @@ def unnamed(folders: QuerySet[Folder]) -> QuerySet[Folder]:
         if relation.related_model is not FolderEntry:
             folders = folders.exclude(Exists(naming(relation, OuterRef("pk"))))
     return folders
+
+
+def loose_bytes(user: int) -> int:
+    """Of what was lately uploaded, offered again or inherited, the part that nothing names."""
+    with connection.cursor() as cursor:
+        cursor.execute(_LOOSE_BYTES, [blobs.user_holder(user), *[user] * len(_OWN)])
+        return int(cursor.fetchone()[0] or 0)
 
 
 def drop_folders(ids: Collection[str]) -> Iterator[tuple[int, list[str]]]:

@@ -73,6 +73,7 @@ def test_a_running_batch_changes_hands_and_its_successor_gets_every_result(sim, 
     assert [account.cores for account in roster.users.values()] == [0, 0]
     assert held_by(alice) == set()
     assert len(held_by(bob)) == 4  # with the program
+    assert api_client(bob).get("/api/v1/storage/").json()["unused"] == 0
     answer = api_client(bob).get(f"/api/v1/batches/{batch.pk}/zip/")
     archive = zipfile.ZipFile(io.BytesIO(b"".join(answer.streaming_content)))
     assert {archive.read(name) for name in archive.namelist()} >= {b"one", b"two", b"three"}
