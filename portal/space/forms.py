@@ -17,8 +17,11 @@ class SizeField(forms.CharField):
         """Exactly, so that saving the form again changes nothing."""
         if not isinstance(value, int):
             return value
-        power = max(power for power in range(5) if value % 1024**power == 0)
-        return f"{value // 1024**power} {('B', 'KB', 'MB', 'GB', 'TB')[power]}"
+        for power, unit in (4, "TB"), (3, "GB"), (2, "MB"), (1, "KB"):
+            number = f"{value / 1024**power:.3f}".rstrip("0").rstrip(".")
+            if value >= 1024**power and parse_size(text := f"{number} {unit}") == value:
+                return text
+        return f"{value} B"
 
 
 class PolicyForm(forms.Form):

@@ -4,6 +4,7 @@ from portal.audit.models import Entry
 from portal.pool.models import UserGroup
 from portal.refusals import Refusal
 from portal.space import actions, deleting, quotas
+from portal.space.forms import SizeField
 from portal.storage import uploads
 from roost.blob_protocol import Offer
 from roost.storage_records import Policy, parse_size
@@ -57,7 +58,7 @@ def test_the_pages_set_and_show_quotas_and_keep_and_delete(sim, alice, admin, cl
     client.force_login(admin)
     client.post("/storage/all/", {"default_quota": "1.5 gib", "retention_days": "90"})
     client.post("/storage/all/", {"kind": "user", "name": "alice", "quota": "50KB"})
-    assert b'value="1536 MB"' in client.get("/storage/all/").content
+    assert b'value="1.5 GB"' in client.get("/storage/all/").content
     wrong = client.post("/storage/all/", {"kind": "group", "name": "alice", "quota": "5 TB"})
     assert b"There is no group" in wrong.content
     assert (
@@ -76,3 +77,8 @@ def test_the_pages_set_and_show_quotas_and_keep_and_delete(sim, alice, admin, cl
 def test_what_is_no_size_is_refused(text):
     with pytest.raises(ValueError, match="is not a size"):
         parse_size(text)
+
+
+@pytest.mark.parametrize("typed", ["1.27 GB", "500 GB", "1.5 TB", "1000 B", "1537 MB", "0 B"])
+def test_a_quota_comes_back_in_the_form_as_it_was_typed(typed):
+    assert SizeField().prepare_value(SizeField().clean(typed)) == typed
