@@ -4,13 +4,15 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
+from django.db.models import Count, F, Max
 from django.utils import timezone
 
 from portal.jobs import ads, definitions, estimate
-from portal.jobs.models import Batch
-from portal.matchmaking.sizes import DEFAULT_MEMORY_MB
+from portal.jobs.models import Attempt, Batch, Job, State, job_id
+from portal.matchmaking.sizes import DEFAULT_MEMORY_MB, after_overrun_mb
 from portal.pages.templatetags.ui import counted, duration, size
 from roost.answer_records import Bin, Charts, Spread
+from roost.reasons import Reason
 
 from . import cache, drawing
 from .drawing import Axis, Figure
@@ -42,7 +44,7 @@ class Measures:
             run_seconds=_spread([each for each in self._times if each is not None]),
             memory_mb=memory,
             requested_mb=requested,
-            advice=_advice(memory, requested) if memory else "",
+            advice=_after_overruns(batch) or (_advice(memory, requested) if memory else ""),
             progress=facts.progress,
         )
 
@@ -135,6 +137,25 @@ def _spread(values: list[float], reach: float = 0) -> Spread | None:
         most=values[-1],
         total=round(sum(values), 3),
         bins=[Bin(edges[n], edges[n + 1], below[n + 1] - below[n]) for n in range(len(edges) - 1)],
+    )
+
+
+def _after_overruns(batch: Batch) -> str:
+    """The request that `roost failures` suggests for them."""
+    if not batch.held:
+        return ""
+    keys = job_id(batch.pk, 0), job_id(batch.pk, batch.total)
+    held = Job.objects.filter(pk__range=keys, state=State.HELD, reason_code=Reason.OVER_MEMORY)
+    last = Attempt.objects.filter(job__in=held, number=F("job__attempts"))
+    found = last.aggregate(
+        jobs=Count("pk"), asked=Max("memory_mb"), peak=Max("peak_memory_kb", default=0)
+    )
+    if not found["jobs"]:
+        return ""
+    enough = after_overrun_mb(1024 * found["asked"], found["peak"])
+    return (
+        f"{counted(found['jobs'], 'job')} ran out of memory, with up to"
+        f" {size(found['asked'], 'MB')} requested. Try request_memory = {enough}MB."
     )
 
 

@@ -18,6 +18,7 @@ from django.db.models import F, FilteredRelation, Q
 from portal.accounts.models import User
 from portal.jobs import definitions, sql
 from portal.jobs.models import PROC_MASK, Batch, Job, job_id
+from portal.matchmaking.sizes import after_overrun_mb
 from portal.storage import blobs
 from portal.storage.store import Unavailable, store
 from roost.failure_records import FailureGroup, MachineShare
@@ -149,8 +150,8 @@ def _suggestion(code: str, tries: list[_Tried]) -> dict[str, str]:
         sizes = [(each.disk_kb or 0, each.used_disk_kb or 0) for each in tries]
     else:
         return {}
-    kb = max((max(2 * asked, 1.25 * used) for asked, used in sizes), default=0)
-    return {name: f"{math.ceil(kb / 1024)}MB"} if kb else {}
+    megabytes = max((after_overrun_mb(*each) for each in sizes), default=0)
+    return {name: f"{megabytes}MB"} if megabytes else {}
 
 
 def _add_logs(batch: Batch, found: list[FailureGroup]) -> None:

@@ -46,6 +46,11 @@ def number(value: Value | None) -> float | None:
     return None
 
 
+def after_overrun_mb(asked_kb: int, used_kb: int) -> int:
+    """A request to try. The job was stopped, so its peak is only a floor of what it needs."""
+    return math.ceil(max(2 * asked_kb, 1.25 * used_kb) / 1024)
+
+
 def request_attributes(ad: Ad) -> list[str]:
     return [*_BASIC, "customresources", *(f"request{name}" for name in _extra_names(ad))]
 

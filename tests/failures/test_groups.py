@@ -76,6 +76,7 @@ def test_holds_by_a_person_or_a_stop_are_told_apart_from_faults(sim, api, alice)
     drain(machine, lambda claim: "boom")
     failed, held = api.rows(f"batches/{batch.pk}/failures/")
     assert (held["jobs"], held["held"], held["suggestion"]) == (1, 1, {"request_memory": "500MB"})
+    assert "request_memory = 500MB" in api.get(f"batches/{batch.pk}/charts/")["advice"]
     (remark,) = api.get(f"batches/{batch.pk}/")["remarks"]
     assert (remark["kind"], remark["held"]) == ("mass_failure", 20 - 2 - failed["jobs"])
 
