@@ -6,14 +6,15 @@ from functools import lru_cache
 from portal.jobs import definitions, sql
 from portal.jobs.models import Batch, Step
 from portal.storage import folders
+from roost.dag import mixing
 from roost.dag.planning import Planned, plan_late
 from roost.dag.review import review
 from roost.manifest import Manifest
-from roost.submit.findings import DescriptionError
+from roost.submit.findings import DescriptionError, shown
 from roost.submit.source import Source
 from roost.submit.views import ManifestView
 
-from . import macros
+from . import macros, remarks
 from .folder import Folder, NodeView
 from .grafting import Graft
 from .ledger import Ledger, opening
@@ -38,6 +39,14 @@ def read_again(nodes: Nodes, ledger: Ledger, folder: Folder, run: Run) -> None:
     if not (reviewed := review(plan, files)).ok:
         raise DescriptionError(*reviewed.findings)
     Graft(nodes, ledger, upload, version).apply(run, plan, whole=False)
+    is_mixed = any(each.code == mixing.CODE for each in reviewed.findings)
+    if is_mixed or mixing.came_late(run.spec, plan.nodes):
+        remarks.add(
+            batch.pk,
+            f"Node {shown(run.name)} has jobs that run in place, by a file that was read late.",
+            "They share no files with nodes and scripts in sandboxes, such as the one that wrote"
+            " it. Write that file before you submit, or transfer files.",
+        )
 
 
 def try_jobs(nodes: Nodes, run: Run) -> None:

@@ -66,6 +66,7 @@ class Node(Struct, omit_defaults=True, gc=False):
     always_run_post: bool = False
     # What planning adds:
     inherits: bool = False  # something runs before its jobs, and may leave files for them
+    in_place: bool = False  # its jobs, and so its scripts, run in the real folder on a share
     late: bool = False  # its file can be read only when its turn has come
     may_change: bool = False  # at its turn its jobs are not quite those that were checked
     reads: list[str] = []  # the files that made its jobs or its inner nodes

@@ -18,7 +18,7 @@ from roost.submit.step import Step
 from roost.submit.submitter import Submitter
 from roost.submit.values import NodeFrame
 
-from . import limits, reading, whole_folders
+from . import in_place, limits, reading, whole_folders
 from .descriptions import NodeReader, own_macros, reads_live_macros, turns_on_live_macros
 from .nodes import ROOT, STAGES, Node, Place, Stage
 from .patterns import Pattern, macros_of
@@ -107,6 +107,7 @@ class _Planner:
         self._shared = replace(source, answers=replace(source.answers, folders={}))
         self._files_read: dict[str, None] = {}
         self._patterns: dict[object, Pattern] = {}
+        self._scripts: list[tuple[Planned, Stage, Dag]] = []
         self.failed = False
 
     @property
@@ -134,6 +135,8 @@ class _Planner:
         if self.failed or not (self.steps or self.nodes[ROOT].node.file):
             raise DescriptionError(*findings)
         files_read = [*self.shelf.read, *self._files_read]
+        if self._source.answers.directory:  # without it, the check refuses a job in place
+            self._move_scripts_in_place()
         staged = (steps for planned in self.nodes for steps in planned.steps.values())
         self.steps = sorted(chain.from_iterable(staged), key=attrgetter("first"))
         return WorkflowPlan(self._source, self.steps, findings, files_read, self.nodes)
@@ -164,10 +167,20 @@ class _Planner:
                 self.plan_jobs(number)
             elif planned.node.script(stage) and not planned.node.done:
                 frame = self._script_frame(planned.node.directory)
-                record = script_step(
-                    self._shared, planned.node, stage, dag, planned.priority, frame
-                )
-                self._add(planned, stage, [Step(record, self._submitter)])
+                self._add(planned, stage, [self._script(planned, stage, dag, frame)])
+                self._scripts.append((planned, stage, dag))
+
+    def _script(self, planned: Planned, stage: Stage, dag: Dag, frame: NodeFrame) -> Step:
+        record = script_step(self._shared, planned.node, stage, dag, planned.priority, frame)
+        return Step(record, self._submitter)
+
+    def _move_scripts_in_place(self) -> None:
+        """Where they belong is known only once all descriptions are read."""
+        in_place.mark(self.nodes)
+        for planned, stage, dag in self._scripts:
+            if planned.node.in_place:
+                frame = NodeFrame(planned.steps[stage][0].first, planned.node.directory)
+                planned.steps[stage] = [self._script(planned, stage, dag, frame)]
 
     def _script_frame(self, directory: str) -> NodeFrame:
         """It gets the job folder, unless that is large or does not hold its DIR."""

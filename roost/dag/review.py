@@ -1,7 +1,7 @@
 """The check before submit, for nodes whose inputs may come from earlier nodes."""
 
 import os
-from functools import cached_property
+from functools import cache, partial
 from pathlib import Path
 
 from roost.submit import paths
@@ -17,7 +17,7 @@ from roost.submit.step import Step, StepFacts
 from roost.submit.values import NodeFrame
 from roost.submit.views import DiskView, FolderView
 
-from . import limits, scripts, whole_folders
+from . import limits, mixing, scripts, whole_folders
 from .makers import Makers
 from .nodes import ROOT, Place, Script, Stage
 from .planning import Planned, WorkflowPlan
@@ -35,6 +35,7 @@ def review(plan: WorkflowPlan, files: FolderView) -> Review:
             uploads.node, uploads.stage = number, stage
             if stage != "job" or not planned.stands_in:
                 steps[:] = [checks.of_node(step, stage) for step in steps]
+    mixing.check(plan.nodes, files, uploads.remarks)
     steps = [step for planned in plan.nodes for some in planned.steps.values() for step in some]
     return checks.summary(sorted(steps, key=lambda step: step.first))
 
@@ -84,12 +85,13 @@ class _NodeUploads(Uploads):
         self._nodes, self.node = plan.nodes, ROOT
         self._job_folder = plan.source.answers.directory
         self.stage: Stage = "job"
+        self._makers_for = cache(partial(Makers, plan.nodes, self._job_folder))
         self.misses = 0
         self._expected: set[Input] = set()
 
-    @cached_property
+    @property
     def _makers(self) -> Makers:
-        return Makers(self._nodes, self._job_folder)
+        return self._makers_for(self._nodes[self.node].node.in_place)
 
     def parcel(self, named: Input) -> Parcel | None:
         if named in self._expected:  # of another node, which proves nothing for this one
@@ -116,6 +118,15 @@ class _NodeUploads(Uploads):
                 f' it. Add "PARENT {maker} CHILD {name}".'
             )
             self.remarks.add("error", "missing-parent", named.command, named.as_typed, message)
+        unseen = self._makers_for(not self._nodes[self.node].node.in_place)
+        if unseen.precede(unseen.of(named.as_typed), self.node) or (
+            self.node in unseen.after_anything and unseen.is_in_reach(named.as_typed)
+        ):
+            message = (
+                f"{shown(name)} cannot get {shown(named.typed)} from an earlier node, since only"
+                f" one of the two runs in place. {mixing.REMEDY}"
+            )
+            self.remarks.add("error", mixing.CODE, named.command, named.as_typed, message)
 
     def _may_come(self, named: Input) -> bool:
         node, self.misses = self._nodes[self.node].node, self.misses + 1
@@ -140,9 +151,10 @@ class _NodeUploads(Uploads):
         asking: dict[str, Planned] = {}
         for planned in self._nodes:
             node = planned.node
-            if node.late or planned.steps.keys() - {"job"}:
+            copied = {} if node.in_place else planned.steps
+            if node.late or copied.keys() - {"job"}:
                 asking.setdefault(node.directory, planned)
-            for stage, steps in planned.steps.items():
+            for stage, steps in copied.items():
                 if (script := node.script(stage)) and (frame := steps[0].record.node):
                     self._add_arguments(script, frame)
         if asking and self._add_whole(""):

@@ -1,4 +1,7 @@
-"""A script is a job that gets a whole folder, and brings back all that it changed."""
+"""A script is a job that gets a whole folder, and brings back all that it changed.
+
+That of a node which runs in place runs there too.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,6 +28,8 @@ _AFTER_JOBS = (
     *("JOBID", "CLUSTERID", "RETURN", "PRE_SCRIPT_RETURN", "SUCCESS"),
     *("JOB_COUNT", "JOB_ABORT_COUNT", "EXIT_CODES", "EXIT_CODE_COUNTS"),
 )
+_IN_A_COPY = {"transfer_input_files": f"$({FOLDER})", "transfer_new_folders": "true"}
+_IN_PLACE = {"should_transfer_files": "NO"}
 _ON_THE_MACHINES = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "c:/windows/")
 
 
@@ -46,15 +51,15 @@ def script_step(
     assert script
     program, *words = script.words
     base = frame.enters or ""
-    mapped = partial(in_sandbox, job_folder=source.answers.directory, frame=frame)
+    copied = "" if node.in_place else source.answers.directory
+    mapped = partial(in_sandbox, job_folder=copied, frame=frame)
     names = [macro_of(word, stage) for word in words]
     pairs = zip(words, names, strict=True)
     arguments = " ".join(f"$({name})" if name else shield(mapped(word)) for word, name in pairs)
     commands = {
         "executable": shield(paths.normalise(paths.forward(program), base)),
         "arguments": f"$({ARGUMENTS})",
-        "transfer_input_files": f"$({FOLDER})",
-        "transfer_new_folders": "true",
+        **(_IN_PLACE if node.in_place else _IN_A_COPY),
         "MY.DAGNodeScript": literal(stage.upper()),
         **_streams(script, base),
         **_environment(dag, mapped),

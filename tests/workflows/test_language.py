@@ -3,28 +3,10 @@
 import pytest
 
 from roost.dag import limits
-from roost.languages import plan, review
-from roost.submit.findings import DescriptionError
-from roost.submit.source import Source, WorkflowOptions, decode
-from roost.submit.views import DiskView
-from tests.workflows.dagman.record import lay_out
+from roost.submit.source import WorkflowOptions, decode
+from tests.workflows.running import PLAIN
 
-FILES = {"a.sub": "executable = run.sh\nqueue\n", "run.sh": "#!/bin/sh\n"}
 TWO = "JOB A a.sub\nJOB B a.sub\n"
-
-
-@pytest.fixture
-def check(tmp_path):
-    def checked(text, files=None, name="w.dag", **more):
-        lay_out(tmp_path, FILES | (files or {}))
-        view = DiskView(tmp_path)
-        try:
-            planned = plan(Source(text, name, **more), view, local=True)
-        except DescriptionError as error:
-            return None, error
-        return planned, review(planned, view)
-
-    return checked
 
 
 def errors(reviewed):
@@ -87,7 +69,7 @@ def test_a_keyword_without_effect_is_noted(check):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_from_windows_gives_the_same_nodes(check, encoding):
     text = "job A Sub\\A.SUB\r\n\r\njob B a.sub noop\r\nParent a \\\r\n Child B\r\n"
-    planned, reviewed = check(decode(text.encode(encoding)), {"sub/a.sub": FILES["a.sub"]}, "W.DAG")
+    planned, reviewed = check(decode(text.encode(encoding)), {"sub/a.sub": PLAIN}, "W.DAG")
     assert [(each.node.name, each.node.parents) for each in planned.nodes[1:]] == [
         ("A", []),
         ("B", [1]),
