@@ -19,7 +19,7 @@ def warn_of_rivals(batch: int, view: NodeView) -> None:
     for given, others in view.rivals(remarks.MOST):
         nodes = Nodes(batch)
         writers = [given.node, *(each.node for each in others)]
-        names = [shown(nodes[key & PROC_MASK].name) for key in list(dict.fromkeys(writers))[:3]]
+        names = sorted(shown(nodes[key & PROC_MASK].name) for key in [*dict.fromkeys(writers)][:2])
         remarks.add(
             batch,
             f"{shown(given.path)} was written differently by jobs that ran side by side,",

@@ -49,7 +49,7 @@ def test_a_node_that_inherits_rival_versions_is_warned_of(flow, client, written,
         flow.end(name, **({} if content == "-" else {"x": content}))
     flow.run_out()
     told = [each.message for each in batch_queries.batch_detail(flow.user, batch).remarks]
-    clash = f'"C" and "B". Node "D" got only the version of job {batch.pk}.2.'
+    clash = f'"B" and "C". Node "D" got only the version of job {batch.pk}.2.'
     assert [clash in each for each in told] == [True] * is_told
     client.force_login(flow.user)
     assert ("side by side" in client.get(f"/batches/{batch.pk}/").text) == is_told
