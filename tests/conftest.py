@@ -5,7 +5,9 @@ import pytest
 from django.db import connection
 
 from portal.accounts.models import User
+from portal.dispatch import questions
 from portal.jobs import invariants
+from portal.production import asking
 from tests import programs
 from tests.e2e import browsers
 from tests.e2e.harness import Pool
@@ -74,6 +76,21 @@ def _invariants_hold(request):
     yield
     if checked:
         assert invariants.check() == []
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _questions_can_travel():
+    """In production they cross between processes, which only their declared types survive."""
+
+    def checked(question, parts_of=questions.parts_of):
+        name, arguments = parts_of(question)
+        for key, value in arguments.items():
+            asking.decode(name, key, asking.encode(value))
+        return name, arguments
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(questions, "parts_of", checked)
+        yield
 
 
 @pytest.fixture

@@ -125,7 +125,7 @@ def explain_jobs(state: State, batch_id: int, procs: Sequence[int]) -> dict[int,
 
 
 @answerable
-def explain_batches(state: State, batch_ids: Collection[int]) -> Answers:
+def explain_batches(state: State, batch_ids: list[int]) -> Answers:
     batches = list(filter(None, map(state.backlog.batches.get, batch_ids)))
     if state.reasons.are_kept:
         return Answers(state.reasons.of(batches, state.clock), may_be_kept=True)
@@ -141,4 +141,4 @@ def _is_large() -> bool:
     return Machine.objects.filter(connected=True).count() >= reasons.LARGE_POOL
 
 
-_hearsay = Hearsay(lambda batch_ids: ask(partial(explain_batches, batch_ids=batch_ids)), _is_large)
+_hearsay = Hearsay(lambda ids: ask(partial(explain_batches, batch_ids=list(ids))), _is_large)

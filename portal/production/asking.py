@@ -23,7 +23,7 @@ PATH = "/question"
 _SIGNATURE = "roost-signature"
 _MAX_BYTES = 64 * 2**20
 _CONNECT_SECONDS = 2
-_encode = msgspec.msgpack.Encoder(enc_hook=list).encode  # a range, or a dict's keys
+encode = msgspec.msgpack.Encoder(enc_hook=list).encode  # a range, or a dict's keys
 _hints = cache(get_type_hints)
 _thread = threading.local()
 
@@ -33,7 +33,7 @@ def ask(name: str, arguments: dict[str, Any]) -> Any:
     address = active_address()
     if not address:
         return None
-    body = _encode((name, arguments))
+    body = encode((name, arguments))
     try:
         answer = _session().post(
             f"http://{address}{PATH}",
@@ -49,7 +49,12 @@ def ask(name: str, arguments: dict[str, Any]) -> Any:
     if answer.status_code == 403:
         raise Refusal(answer.json()["detail"], code="unavailable", status=503)
     answer.raise_for_status()
-    return msgspec.msgpack.decode(answer.content, type=_hints(questions.KNOWN[name])["return"])
+    return decode(name, "return", answer.content)
+
+
+def decode(question: str, part: str, data: bytes | msgspec.Raw) -> Any:
+    """One of its arguments, or its "return"."""
+    return msgspec.msgpack.decode(data, type=_hints(questions.KNOWN[question])[part])
 
 
 def active_address() -> str:
@@ -86,9 +91,7 @@ async def answer(exchange: Exchange) -> None:
     function = questions.KNOWN.get(name)
     if service.running is None or function is None:
         raise service.unavailable()
-    arguments: dict[str, Any] = {
-        key: msgspec.msgpack.decode(raw, type=_hints(function)[key]) for key, raw in given.items()
-    }
-    found = _encode(await asyncio.wrap_future(service.running.ask(partial(function, **arguments))))
+    arguments = {key: decode(name, key, raw) for key, raw in given.items()}
+    found = encode(await asyncio.wrap_future(service.running.ask(partial(function, **arguments))))
     await exchange.start(200, {"Content-Length": str(len(found))})
     await exchange.finish(found)

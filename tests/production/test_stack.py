@@ -58,6 +58,7 @@ def test_every_web_process_has_the_dispatchers_answers(stack):
         metrics = directly(stack, name, "GET", "/metrics").text
         assert "roost_dispatcher_up 1.0" in metrics
         assert "roost_dispatch_seconds_count 0.0" not in metrics
+        assert "3 jobs cannot start" in directly(stack, name, "GET", "/api/v1/overview/").text
     stack.request("POST", "/api/v1/remove/", json={"ids": [jobs.batch]}).raise_for_status()
 
 
