@@ -7,18 +7,12 @@ from msgspec.structs import replace
 
 from agent.platforms.base import Platform, Senses
 from roost.classad import Ad, Value, parse
+from roost.config.catalogue import SENSED_ATTRIBUTES
 
 LOAD_SECONDS = 60  # the memory of the system's own average
 WORKING_CORES = 0.02
 SHORTEST_SECONDS = 0.05
-SENSED = frozenset(
-    name.lower()
-    for name in (
-        *("LoadAvg", "CondorLoadAvg", "ForeignLoadAvg", "TotalLoadAvg", "TotalCondorLoadAvg"),
-        *("KeyboardIdle", "ConsoleIdle", "OnBattery", "BatteryPercent", "ClockMin", "ClockDay"),
-        *("CpuIsBusy", "CpuBusyTime"),
-    )
-)
+SENSED = frozenset(name.lower() for name in SENSED_ATTRIBUTES)
 
 
 class Loads:

@@ -1,18 +1,29 @@
 """What the configuration puts into the ads: policy expressions and STARTD_ATTRS."""
 
+import difflib
 from collections.abc import Iterable, Sequence
 
 from roost import classad
 from roost.protocol import AdText
 from roost.submit.findings import shown
 
-from .catalogue import POLICY_ATTRIBUTES
+from .catalogue import HELPERS, POLICY_ATTRIBUTES, SENSED_ATTRIBUTES
 from .table import NAME, Table
 
 MAX_AD_CHARACTERS = 2**20
 _WHEN_EMPTY = {"START": "true", "CONTINUE": "true", "WANT_VACATE": "true"}
 _WHEN_EMPTY |= {"WANT_SUSPEND": "SUSPEND", "MACHINE_MAX_VACATE_TIME": "600"}
 _WHEN_EMPTY |= {"RANK": "0", "MAXJOBRETIREMENTTIME": "0"}
+_USUAL_ATTRIBUTES = (
+    *SENSED_ATTRIBUTES,
+    *("State", "Activity", "EnteredCurrentState", "EnteredCurrentActivity", "CurrentTime"),
+    *("JobStart", "TotalJobRunTime", "TotalJobSuspendTime", "MemoryUsage", "DiskUsage"),
+    *("CpusUsage", "RequestCpus", "RequestGpus", "RequestMemory", "RequestDisk", "Owner"),
+    *("GpusUsage", "NumJobStarts", "JobStartDate", "MachineMaxVacateTime"),
+)
+_SPELLINGS = {name.lower(): name for name in _USUAL_ATTRIBUTES}
+_MEANT = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+_MEANT |= {name.lower(): f"$({name})" for name in HELPERS if name.lower() not in _SPELLINGS}
 
 
 def _most_specific(table: Table, name: str, prefixes: Sequence[str]) -> str:
@@ -26,6 +37,7 @@ def policy(table: Table, prefixes: Sequence[str] = ()) -> AdText:
         name = _most_specific(table, setting, prefixes)
         found[attribute] = table.expression(name) or _WHEN_EMPTY.get(setting, "false")
         _check_kind(table, name, found[attribute])
+        _point_out_slips(table, name, found[attribute])
     if (ceiling := table.real("MAX_LOAD")) is not None:
         below = f"LoadAvg <= {ceiling}"
         found["Start"] = below if found["Start"] == "true" else f"({found['Start']}) && {below}"
@@ -36,6 +48,17 @@ def _check_kind(table: Table, name: str, text: str) -> None:
     expression = classad.parse(text)
     if not expression.references.all and isinstance(expression.evaluate(), str):
         table.refuse(name, "is a string. Write the expression without the double quotes.")
+
+
+def _point_out_slips(table: Table, name: str, text: str) -> None:
+    """Only a warning, and only of near misses: a job or a probe may bring any attribute."""
+    references = classad.parse(text).references
+    for word in sorted((references.bare | references.my) - _SPELLINGS.keys())[:50]:
+        near = difflib.get_close_matches(word, _SPELLINGS, n=1, cutoff=0.88)
+        meant = _MEANT.get(word) or (near and _SPELLINGS[near[0]])
+        if meant and word not in (each.lower() for each in table.words("STARTD_ATTRS")):
+            problem = f'reads "{word}", which Roost does not set. Did you mean {meant}?'
+            table.warn(name, problem, "unknown-attribute")
 
 
 def published(table: Table, prefixes: Sequence[str] = ()) -> AdText:

@@ -17,6 +17,13 @@ POLICY_ATTRIBUTES = {
     "MACHINE_MAX_VACATE_TIME": "MachineMaxVacateTime",
 }
 
+# What an agent senses at each poll.
+SENSED_ATTRIBUTES = (
+    *("LoadAvg", "CondorLoadAvg", "ForeignLoadAvg", "TotalLoadAvg", "TotalCondorLoadAvg"),
+    *("KeyboardIdle", "ConsoleIdle", "OnBattery", "BatteryPercent", "ClockMin", "ClockDay"),
+    *("CpuIsBusy", "CpuBusyTime"),
+)
+
 DEFAULTS = {
     "NUM_CPUS": "$(DETECTED_CPUS)",
     "MEMORY": "$(DETECTED_MEMORY)",

@@ -158,12 +158,23 @@ class Table:
             if text:
                 classad.parse(text)
         except classad.ParseError as error:
+            if self._has_faulty_macro(name):
+                return ""
             hint = "A string needs double quotes."
             if lacking := self.lacking[name.lower()]:
                 hint = f"$({min(lacking).upper()}) is not defined."
-            self.refuse(name, f"is not an expression: {error.reason}. {hint}")
+            problem = f"is not an expression: {error.reason}. {hint}"
+            if HELPERS.get(name, "").replace(".", "").isdecimal() and not lacking:
+                problem = f"must be a number, such as {HELPERS[name]}, and not {shown(text)}."
+            self.refuse(name, problem)
             return ""
         return text
+
+    def _has_faulty_macro(self, name: str) -> bool:
+        """Refuses that in its place, since the admin did not write a preset's START."""
+        used = self._parts[name.lower()] - {name.lower()}
+        helpers = (each for each in HELPERS if each.lower() in used)
+        return any(self.text(each) and not self.expression(each) for each in helpers)
 
     def in_force(self) -> list[Setting]:
         """The settings that were asked for, and the macros that they use."""

@@ -210,3 +210,29 @@ def test_memory_that_was_probably_meant_in_gigabytes_brings_a_warning(name):
 def test_a_comment_after_a_value_is_named_as_the_cause(line):
     [found] = check_layer(f"{line}  # for now")
     assert "A comment needs a line of its own." in found.message
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("START = KeybordIdle > 600", "KeyboardIdle"),
+        ("SLOT1_START = MY.LoadAv < 1", "LoadAvg"),
+        ("START = Yes", "true"),
+        ("SUSPEND = KeyboardBusy", "$(KeyboardBusy)"),
+        ("START = IsBig && TARGET.Owners > 1 && TotalMemory > 1 && RequestGPUs > 0", None),
+        ("Owners = 2\nSTARTD_ATTRS = Owners\nSTART = Owners > 1", None),
+    ],
+)
+def test_a_likely_slip_in_a_policy_brings_a_warning(text, meant):
+    found = [(each.level, each.message.partition("mean ")[2]) for each in check_layer(text)]
+    assert found == ([("warning", f"{meant}?")] if meant else [])
+
+
+@pytest.mark.parametrize(
+    ("preset", "name", "value"),
+    [("nights_and_weekends", "WorkdayBeginHour", "8:30"), ("desktop", "StartIdleTime", "15m")],
+)
+def test_a_bad_value_in_a_preset_is_blamed_on_the_line_that_has_it(preset, name, value):
+    (found,) = check_layer(f"POLICY = {preset}\n{name} = {value}")
+    assert (found.level, found.line) == ("error", 2)
+    assert found.message.startswith(f"{name} must be a number, such as {HELPERS[name]}")
