@@ -10,7 +10,7 @@ import warnings
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from agent import desk
 from agent.errors import AgentError
@@ -29,10 +29,14 @@ def portal_url(text: str) -> str:
 
 def proxy_url(text: str) -> str:
     url = text.strip() if "://" in text else f"http://{text.strip()}"
+    scheme, _, rest = url.partition("://")
+    login, at, place = rest.rpartition("@")
+    # Unquoted, DOMAIN\user would be taken for the host.
+    login = ":".join(quote(unquote(each), safe="") for each in login.split(":", 1))
     try:
-        parts = urlsplit(url)
+        parts = urlsplit(f"{scheme}://{place}")
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return f"{parts.scheme}://{parts.netloc}"
+            return f"{parts.scheme}://{login}{at}{parts.netloc}"
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(

@@ -43,6 +43,8 @@ def origin(text: str) -> str:
     parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.path.strip("/"):
         raise ValueError(text)
+    if parts.port == 0:  # reading it also refuses one that is no number
+        raise ValueError(text)
     return f"{parts.scheme}://{parts.netloc.lower()}"
 
 

@@ -80,6 +80,7 @@ def test_djangos_checks_find_nothing(db):
         (environment.positive_number, "nan"),
         (environment.origin, "roost.example.org"),
         (environment.origin, "https://example.org/roost"),
+        (environment.origin, "https://example.org:800O"),
         (environment.postgresql, "mysql://roost:hunter2@db/roost"),
         (environment.postgresql, "postgresql://roost:hunter2@db:port/roost"),
         (environment.log_level, "loud"),
