@@ -10,6 +10,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import Model
 
 from portal.data_folder import DataFolder
+from portal.embedded.handover import MOVED_TO
 from portal.refusals import Refusal
 
 Key = tuple[str, str]  # an app, and the name of one of its migrations
@@ -58,7 +59,13 @@ class Schema:
 
 def require_current() -> None:
     folder = DataFolder(settings.ROOST_DATA)
-    if connection.settings_dict["NAME"] == folder.database and not folder.database.exists():
+    is_embedded = connection.settings_dict["NAME"] == folder.database
+    if is_embedded and (moved_to := folder.recall(MOVED_TO)):
+        raise Refusal(
+            f"The portal in {folder.path} has moved to {moved_to}. Run this with the production "
+            "portal's settings."
+        )
+    if is_embedded and not folder.database.exists():
         raise Refusal(
             f"There is no portal in {folder.path}. Set ROOST_DATA to the portal's data folder, "
             'or make a new portal with "roost up".'

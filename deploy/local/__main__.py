@@ -90,6 +90,16 @@ class Supervisor:
                 if process.poll() is not None:
                     self.start(name)
                     click.echo(f"{name} ended, and is now process {self.running[name].pid}.")
+            if self.layout.https and self.layout.certificate_is_due():
+                try:
+                    self.certify()
+                    self.running["nginx"].send_signal(signal.SIGHUP)
+                except click.ClickException as error:
+                    error.show()
+
+    def certify(self) -> None:
+        self.run(self.layout.command(CERTIFICATE))
+        (self.layout.root / "ca.crt").write_text(self.layout.authority())
 
     def stop(self) -> None:
         for name, process in reversed(self.running.items()):
@@ -102,15 +112,16 @@ class Supervisor:
                 process.kill()
 
 
-def _start(stack: Supervisor) -> None:
+def _start(stack: Supervisor, move_from: Path | None) -> None:
     layout = stack.layout
     layout.prepare()
     stack.start("postgres")
     stack.wait_for(lambda: stack.query("SELECT 1"))
     stack.run(layout.command(MIGRATE))
+    if move_from:
+        click.echo(stack.manage("move_to_production", str(move_from)))
     if layout.https:
-        stack.run(layout.command(CERTIFICATE))
-        (layout.root / "ca.crt").write_text(layout.authority())
+        stack.certify()
     for name in layout.members[1:]:
         stack.start(name)
     stack.wait_for(stack.is_whole)
@@ -145,8 +156,15 @@ def _greet(stack: Supervisor) -> None:
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
 @click.option("--https", is_flag=True, help="Serves HTTPS, under the portal's own CA.")
-def main(data: Path | None, port: int, https: bool) -> None:
+@click.option(
+    "--move-from",
+    type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
+    help='First moves the portal in this data folder of "roost up" into the stack.',
+)
+def main(data: Path | None, port: int, https: bool, move_from: Path | None) -> None:
     """Start the production stack on this machine's loopback, from the files in deploy/."""
+    if move_from and not data:
+        raise click.UsageError("--move-from needs --data, or Ctrl+C would delete the moved portal.")
     with ExitStack() as last:
         root = data or Path(last.enter_context(tempfile.TemporaryDirectory(prefix="roost-stack-")))
         if not data or not root.exists():
@@ -158,7 +176,7 @@ def main(data: Path | None, port: int, https: bool) -> None:
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, lambda *_: stack.stopping.set())
             last.callback(stack.stop)
-            _start(stack)
+            _start(stack, move_from)
         except filelock.Timeout:
             raise click.ClickException(f"A stack is already running in {root}.") from None
         except Missing as name:

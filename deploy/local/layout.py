@@ -14,11 +14,13 @@ import socket
 import ssl
 import subprocess
 import sysconfig
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
 DEPLOY = Path(__file__).resolve().parents[1]
 MIGRATE, CERTIFICATE = "migrate", "certificate"  # run once, before the rest
+_WEEK_SECONDS = 7 * 86_400
 
 
 class Missing(Exception):
@@ -94,6 +96,13 @@ class Layout:
     def authority(self) -> str:
         """The certificate of the portal's own CA."""
         return str(json.loads((self.data / "authority.json").read_text())["certificate"])
+
+    def certificate_is_due(self) -> bool:
+        """As roost-certificate.service decides it."""
+        issued = (self.data / "server.pem").stat().st_mtime
+        sources = (self.data / name for name in ("authority.json", "announced_addresses"))
+        is_outdated = any(each.exists() and each.stat().st_mtime > issued for each in sources)
+        return is_outdated or time.time() - issued > _WEEK_SECONDS
 
     def database_url(self, port: int) -> str:
         return f"postgresql://roost:{self._password()}@127.0.0.1:{port}/postgres"

@@ -35,7 +35,7 @@ class Signpost:
 
     def __init__(self, url: str) -> None:
         self._url = url.encode()
-        advice = f'Put that in ROOST_URL, or run "roost login {url}". Your token still works.'
+        advice = f'Run "roost login {url} --same-token", or change ROOST_URL if you have set it.'
         refusal = Refusal(f"The portal has moved to {url}. {advice}", "moved")
         self._words = json.dumps(refusal.as_json()).encode()
 

@@ -30,15 +30,22 @@ if TYPE_CHECKING:
 @click.option(
     "--pin", default="", metavar="PIN", help="With --user: the pin of the portal's own CA."
 )
+@click.option("--same-token", is_flag=True, help="Keep the stored token: the portal has moved.")
 @json_option
-def login(url: str, token: str, user: str, pin: str, as_json: bool) -> None:
+def login(url: str, token: str, user: str, pin: str, same_token: bool, as_json: bool) -> None:
     """Store a portal's address and a token for the other commands.
 
     It asks for an API token, which you make on your account's page of the portal. The token, or
     the password, may be piped in instead.
     """
-    if user and token:
-        raise click.UsageError("Give --token or --user, not both.")
+    if bool(user) + bool(token) + same_token > 1:
+        raise click.UsageError("Give only one of --token, --user and --same-token.")
+    if same_token:
+        from roost.login import load
+
+        if not (stored := load()):
+            raise click.UsageError("No login is stored. Leave --same-token out.")
+        token = stored[1]
     password = _secret(f"Password of {user}") if user else ""
     if not user:
         token = token or os.environ.get("ROOST_TOKEN") or _secret("API token")

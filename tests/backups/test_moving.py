@@ -41,6 +41,7 @@ def test_one_command_moves_a_running_portal_and_its_agents_follow(unstarted_pool
         old.wait_until(lambda: "sends everyone there" in old.portal.output(), "the signpost")
         old.agents["asleep"].start()
         assert f"has moved to {new.url}." in old.roost("q", status=2).stderr
+        assert f"has moved to {new.url}." in said(old, "join_token", status=2)
 
         new.roost("wait", running.batch)
         assert results(new, running.batch) == [b"late\n"]

@@ -146,6 +146,8 @@ def test_a_stored_login_is_used_but_never_sent_to_another_portal(roost, portal, 
     login.save("http://127.0.0.1:1", "other")
     monkeypatch.setenv("ROOST_URL", portal.url)
     assert "no token" in refusal(roost, "q")
+    roost("login", portal.url, "--same-token")
+    assert login.load() == (portal.url, "other")
     roost("logout")
     assert login.load() is None
 

@@ -3,12 +3,16 @@
 import re
 import shutil
 import signal
+import socket
+import ssl
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
-from deploy.local.layout import DEPLOY
+from deploy.local.layout import DEPLOY, Layout
 from tests import programs
 from tests.e2e.processes import is_gone
 from tests.e2e.stack import Stack
@@ -35,14 +39,28 @@ def test_the_manual_names_every_setting_of_the_portal():
     assert [n for n in names if f"`{n}`" not in manual and not n.startswith(families)] == []
 
 
-def test_the_script_starts_the_stack_restarts_a_member_and_leaves_nothing():
+def test_the_script_starts_the_stack_restarts_a_member_follows_the_ca_and_leaves_nothing():
     with Stack() as place:
-        command = [sys.executable, "-m", "deploy.local", "--port", 0]
+        command = [sys.executable, "-m", "deploy.local", "--port", 0, "--https"]
         script = place.spawn("script", command, PYTHONPATH=str(DEPLOY.parent))
         place.wait_until(lambda: "Ctrl+C" in script.output(), "the stack's start", 240)
         variables = re.search(r"source (\S+)", script.output())[1]
-        status = ["bash", "-c", f"source {variables} && {place.bin}/roost status --json"]
-        assert subprocess.check_output(status, env=place.environment, text=True).strip() == "[]"
+
+        def roost(words):
+            line = ["bash", "-c", f"source {variables} && {place.bin}/roost {words}"]
+            return subprocess.check_output(line, env=place.environment, text=True).strip()
+
+        def serves_under_the_new_ca():
+            context = ssl.create_default_context(cadata=Layout(root).authority())
+            with suppress(ssl.SSLCertVerificationError):
+                with socket.create_connection(("127.0.0.1", port)) as plain:
+                    context.wrap_socket(plain, server_hostname="127.0.0.1").close()
+                return True
+
+        assert roost("status --json") == "[]"
+        root, port = Path(variables).parent, re.search(r"nginx .* port (\d+)", script.output())[1]
+        roost("manage ca --new")
+        place.wait_until(serves_under_the_new_ca)
         psutil.Process(int(re.search(r"redis +process (\d+)", script.output())[1])).kill()
         place.wait_until(lambda: "redis ended, and is now" in script.output())
         members = script.children()
