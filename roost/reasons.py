@@ -52,7 +52,7 @@ class Reason(StrEnum):
     CANNOT_PREPARE = "cannot_prepare", "held", "Its description makes no job for this machine."
 
     SKIPPED = "skipped", "completed", "Its workflow did not need it to run."
-    EXCUSED = "excused", "completed", "It failed, and its node succeeded all the same."
+    EXCUSED = "excused", "completed", "It failed or was stopped, but its node succeeded."
 
     BAD_DESCRIPTION = "bad_description", "failed", "Its node's file, read late, has a mistake."
     EXIT_CODE = "exit_code", "failed", "Its exit code was not the one of success."

@@ -86,7 +86,8 @@ def _tokens() -> list[dict[str, Any]]:
         for_portals_own=False, revoked=False, expires__gt=timezone.now()
     ).annotate(owner_name=F("owner__username"))
     columns = ("id", "note", "owner_name", "created", "expires", "uses", "max_uses")
-    return [dict(row) for row in tokens.order_by("-pk").values(*columns)[:TOKENS_SHOWN]]
+    newest = tokens.order_by("-pk").values(*columns, "needs_approval")
+    return [dict(row) for row in newest[:TOKENS_SHOWN]]
 
 
 @for_admins
