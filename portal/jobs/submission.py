@@ -59,7 +59,8 @@ def check(owner: User, folder: Folder, source: Source) -> Checked:
         machines = fit(owner, samples(planned.runnable(reviewed.steps)))
     except DescriptionError as error:
         return Checked(error.findings)
-    findings = [*reviewed.findings, *machines.findings, *wishes.check(owner, reviewed.steps)]
+    mail = wishes.check(owner, _leading(reviewed.steps)) if reviewed.steps else ()
+    findings = [*reviewed.findings, *machines.findings, *mail]
     return Checked(findings, planned, reviewed, machines)
 
 
@@ -85,8 +86,9 @@ def submit(owner: User, folder: Folder, source: Source, name: str = "", key: str
         idempotency_key=key,
         total=checked.plan.count,
     )
-    _set_safeguards(batch, steps[0])
-    batch.notification, batch.notify_user = wishes.read(steps[0])
+    leading = _leading(steps)
+    _set_safeguards(batch, leading)
+    batch.notification, batch.notify_user = wishes.read(leading)
     try:
         if isinstance(checked.plan, WorkflowPlan):
             _store_workflow(batch, folder, checked.plan)
@@ -125,6 +127,12 @@ def _wording(stored: str) -> tuple[object, ...]:
     """What a repeat has in common with the original: its random seed may differ."""
     source = msgspec.json.decode(stored, type=Source)
     return source.text, list(source.overrides), source.fields, source.variables
+
+
+def _leading(steps: Sequence[Definition]) -> Definition:
+    """The step whose commands count for the whole batch. A workflow's scripts have none."""
+    filled = (step for step in steps if step.count)
+    return next((it for it in filled if not it.attribute(1, it.first, "dagnodescript")), steps[0])
 
 
 def _set_safeguards(batch: Batch, first: Definition) -> None:

@@ -1,6 +1,6 @@
 """What a description asks to be mailed, and to whom."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
@@ -21,11 +21,10 @@ def read(step: Step) -> tuple[str, str]:
     return "" if when == "never" else when[:10], " ".join(usable[:MAX_ADDRESSES])
 
 
-def check(owner: User, steps: Sequence[Step]) -> Iterator[Finding]:
+def check(owner: User, step: Step) -> Iterator[Finding]:
     """Only warnings: a batch is worth running even if no mail can tell of it."""
-    step = next((each for each in steps if each.count), None)
-    when, addresses = read(step) if step else ("", "")
-    if step is None or not when:
+    when, addresses = read(step) if step.count else ("", "")
+    if not when:
         return
 
     def warning(command: str, message: str) -> Finding:

@@ -223,3 +223,10 @@ def test_the_invariants_hold_whatever_happens(flow, seed):
         flow.act(action)
         flow.run_out()
     assert flow.detail.state == "succeeded"
+
+
+def test_a_first_nodes_script_does_not_hide_what_holds_for_the_whole_batch(flow):
+    text = "executable = run.sh\nnotification = error\nmax_failures = 2\nqueue 3"
+    batch = flow.start("JOB A b.sub\nSCRIPT PRE A run.sh", {"b.sub": text})
+    assert (batch.notification, batch.max_failures) == ("error", 2)
+    assert "no_mail" in [each["code"] for each in batch.findings]
