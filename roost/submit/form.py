@@ -10,6 +10,7 @@ from . import commands, limits, paths
 from . import conversions as to
 from .files import FileView
 from .findings import DescriptionError, Finding, Mistake, shown
+from .queues import TABLE_OPTIONS
 from .values import PREDEFINED
 
 if TYPE_CHECKING:
@@ -148,8 +149,8 @@ class _Writer:
         if not path or self._files.kind(path) != "file":
             raise Mistake("missing-items", f"The folder has no table {shown(self._form.table)}.")
         options = self._form.table_options.strip()
-        if re.search(r"[()]", options):
-            raise Mistake("table", "A table's options cannot hold parentheses.")
+        if not TABLE_OPTIONS.fullmatch(options):
+            raise Mistake("table", "Put a name with a lone parenthesis in double quotes.")
         table = self._table(self._files.read(path, limits.ITEM_BYTES), path, options)
         return f"{table} {_plain('./' + path if path[0] in '([' else path)}"
 

@@ -16,7 +16,9 @@ from .values import Items
 _KEYWORD = re.compile(r"(?<![^\s,])(in|from|matching)(?![^\s(\[])", re.I)
 _VARIABLE = re.compile(r"[A-Za-z_][\w.]*")
 _KIND = re.compile(r"(files|dirs|any)(?![^\s(\[])", re.I)
-_TABLE = re.compile(r"table(?:\(([^()]*)\)\s*|\s+|(?=\[))(?=\S)", re.I)
+# A copy of a sheet is named like "Sheet1 (2)".
+TABLE_OPTIONS = re.compile(r'(?:"[^"]*+"|\([^()]*+\)|[^()])*+')
+_TABLE = re.compile(rf"table(?:\(({TABLE_OPTIONS.pattern})\)\s*|\s+|(?=\[))(?=\S)", re.I)
 _SLICE = re.compile(r"\[([-+:\d\s]*)\](?![^\s(])")
 _FIELD_SEPARATOR = re.compile(r"[ \t]*,[ \t]*|[ \t]+")
 _UNIT_SEPARATOR = "\x1f"

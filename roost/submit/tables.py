@@ -22,6 +22,7 @@ _GROUPED = re.compile(
 )
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|average|mean):?", re.I)
 _FORMULA_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Err:\d{3}")
+_OPTION = re.compile(r'(?:"[^"]*+"|[^,])++')
 _INVISIBLE = re.compile(r"[\u200b\ufeff]")
 
 
@@ -50,11 +51,13 @@ class Table(NamedTuple):
 
 def parse_options(text: str) -> Options:
     given = {}
-    for option in filter(str.strip, text.split(",")):
+    for option in filter(str.strip, _OPTION.findall(text)):
         key, _, value = (each.strip() for each in option.partition("="))
         if key.lower() not in Options._fields or not value:
             known = ", ".join(f"{name}=" for name in Options._fields)
-            raise Mistake("table", f"{shown(option.strip())} is not one of a table's {known}.")
+            hint = " Put a name with a comma in double quotes." if "sheet" in given else ""
+            message = f"{shown(option.strip())} is not one of a table's {known}.{hint}"
+            raise Mistake("table", message)
         given[key.lower()] = value.strip('"')
     options = Options(**given)
     if options.separator not in ("", *_SEPARATORS):

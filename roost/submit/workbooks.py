@@ -65,7 +65,7 @@ def _rows(data: bytes, name: str, warnings: list[str]) -> list[tuple[int, list[s
 def _choose(sheets: list[Any], name: str, warnings: list[str]) -> Any:
     if name:
         for sheet in sheets:
-            if sheet.title.lower() == name.lower():
+            if sheet.title.strip().lower() == name.strip().lower():
                 return sheet
         titles = shown(", ".join(sheet.title for sheet in sheets))
         raise Mistake("table", f"It has no sheet {shown(name)}, only {titles}.")
@@ -74,9 +74,10 @@ def _choose(sheets: list[Any], name: str, warnings: list[str]) -> Any:
     # A cover sheet has lines of text, but no columns.
     filled = [sheet for width, sheet in sorted(widths, key=lambda each: each[0] < 2) if width]
     if len(filled) > 1:
+        other = f'"{filled[1].title}"' if re.search("[,()]", filled[1].title) else filled[1].title
         warnings.append(
             f"Its sheet {shown(filled[0].title)} is used. "
-            f'For another, write "from table(sheet={filled[1].title})".'
+            f'For another, write "from table(sheet={other})".'
         )
     return (filled or sheets)[0]
 

@@ -187,3 +187,15 @@ def test_a_column_that_would_surprise_is_pointed_out():
         == "split-argument"
     )
     assert finding("queue from table t", {"t": "a,rank\n1,2"}).code == "variable-is-command"
+
+
+@pytest.mark.parametrize("title", ["Sheet1 (2)", "May, June", "a) first", "Runs "])
+def test_any_sheet_can_be_chosen_as_the_warning_says(title):
+    book = openpyxl.load_workbook(io.BytesIO(workbook([["a", "b"], [1, 2]], CELLS)))
+    book.worksheets[1].title = title
+    book.save(saved := io.BytesIO())
+    [warning] = planned("queue from table t", {"t": saved.getvalue()}).findings[:1]
+    options = warning.message.partition('"from table')[2].removesuffix('".')
+    assert read(saved.getvalue(), options) == (ROWS, [])
+    if title == "Sheet1 (2)":
+        assert read(saved.getvalue(), f"(sheet={title}, decimal=point)") == (ROWS, [])
