@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # As in a shell, quotes keep words together. A backslash is plain, for the sake of Windows paths.
 _PIECE = re.compile(r"""\s+|"([^"]*)"|'([^']*)'|\$\w*\([^()]*\)|\w'\w|[^\s"']|.""", re.S)
 _MACRO = re.compile(r"\$\$\([^()]*\)|\$(\w*)\(([^()]*)\)|\{([^{}]*)\}")
+_HEADING = re.compile(r"(?<!\$)\$\(((?:[^()$\"':]|\([^()$\"':]*+\))*+)\)|\{([^{}$\"':]*+)\}")
 _PREFIX = "row."
 
 
@@ -166,11 +167,19 @@ class _Writer:
         return f"table({_plain(options)})" if options else "table"
 
     def _arguments(self) -> Iterator[str]:
-        words = [self._word(word) for word in _words(self._form.arguments)]
+        typed = _HEADING.sub(self._as_one_word, self._form.arguments)
+        words = [self._word(word) for word in _words(typed)]
         if self._form.each_file and not any(re.search(r"\(file[,)]", each) for each in words):
             words.append("'$ARG(file)'")
         if words:
             yield f'arguments = "{" ".join(words)}"'
+
+    def _as_one_word(self, match: re.Match[str]) -> str:
+        """A column may be named by its heading, with the spaces and signs that it has there."""
+        from .tables import variable_name
+
+        key = variable_name(match[1] or match[2] or "").lower()
+        return f"$({key})" if key in self._variables else match[0]
 
     def _word(self, word: str) -> str:
         pieces, done, quoted = [], 0, not word or bool(re.search(r"[\s']", word))

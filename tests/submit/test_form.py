@@ -130,3 +130,10 @@ def test_a_bad_field_is_named(fields):
     with pytest.raises(DescriptionError) as raised:
         planned(**fields)
     assert [each.file for each in raised.value.findings] == list(fields)
+
+
+@pytest.mark.parametrize("heading", ["Learning rate", "Größe (mm)", "Dose [mg/kg]"])
+def test_a_column_may_be_named_by_its_heading(heading):
+    files = {"t.csv": f"id,{heading}\n1,a b\n"}
+    typed = f"$({heading}) -x={{{heading}}} {{no column}}"
+    assert argv(files, table="t.csv", arguments=typed) == [["a b", "-x=a b", "{no", "column}"]]
