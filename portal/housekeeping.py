@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
@@ -70,6 +71,25 @@ def run(name: str, turn: AbstractContextManager[bool] = _ALWAYS) -> float:
             log.exception("The chore %s failed, and will run again.", name)
         return _PAUSE_AFTER_A_FAULT
     return 0
+
+
+@contextmanager
+def in_pieces() -> Iterator[Callable[[], AbstractContextManager[None]]]:
+    """A fault within `with piece():` waits until the end, so that one user's stops no other's."""
+    faults: list[Exception] = []
+
+    @contextmanager
+    def piece() -> Iterator[None]:
+        try:
+            yield
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception as error:
+            faults.append(error)
+
+    yield piece
+    if faults:
+        raise faults[0]
 
 
 def leave_a_mark() -> None:

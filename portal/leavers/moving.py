@@ -24,8 +24,10 @@ BATCHES_PER_CHUNK = 50
 
 
 def advance_all() -> None:
-    for order in list(HandOver.objects.order_by("pk")):
-        advance(order, math.inf)
+    with housekeeping.in_pieces() as piece:
+        for order in list(HandOver.objects.order_by("pk")):
+            with piece():
+                advance(order, math.inf)
 
 
 def advance(order: HandOver, seconds: float) -> None:

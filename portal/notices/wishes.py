@@ -12,6 +12,7 @@ from roost.submit.findings import Finding, shown
 from roost.submit.step import Step
 
 MAX_ADDRESSES = 10
+MAX_ADDRESS_LENGTH = 254  # of SMTP, and so of the column; Django's check allows 320
 
 
 def read(step: Step) -> tuple[str, str]:
@@ -56,6 +57,8 @@ def _listed(step: Step) -> list[str]:
 
 
 def fault_of(address: str) -> str:
+    if len(address) > MAX_ADDRESS_LENGTH:
+        return f"is longer than a mail address can be ({MAX_ADDRESS_LENGTH} characters)"
     try:
         validate_email(address)
     except ValidationError:

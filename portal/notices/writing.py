@@ -8,11 +8,13 @@ from django.conf import settings
 from django.db.models import Max, Q, QuerySet
 from django.utils import timezone
 
+from portal import housekeeping
 from portal.db import write
 from portal.jobs.batch_queries import batches_of_row
 from portal.jobs.models import Batch, State
 
 from .models import Delivery, Notice
+from .wishes import MAX_ADDRESS_LENGTH
 
 log = logging.getLogger(__name__)
 # A script that submits thousands of batches under one name pauses for less than this.
@@ -29,13 +31,14 @@ _MAILED_BY = {
 
 def write_due() -> None:
     untold = Batch.objects.filter(untold=True)
-    for row in _rows(untold.filter(notification="start")):
-        with write():
-            _started(row)
-    for row in _rows(untold.exclude(_AT_WORK)):
-        if _is_quiet(row):
-            with write():
-                _came_to_rest(row)
+    with housekeeping.in_pieces() as piece:
+        for row in _rows(untold.filter(notification="start")):
+            with piece(), write():
+                _started(row)
+        for row in _rows(untold.exclude(_AT_WORK)):
+            if _is_quiet(row):
+                with piece(), write():
+                    _came_to_rest(row)
 
 
 def _rows(batches: QuerySet[Batch]) -> Iterator[QuerySet[Batch]]:
@@ -88,7 +91,9 @@ def _write(batches: Sequence[Batch], kind: str) -> None:
     addresses = {address for wish in wishes for address in (wish or owner.email).split()}
     deliveries = [Delivery(notice=notice, webhook=hook) for hook in owner.webhooks.all()]
     if settings.ROOST_SENDS_MAIL:
-        deliveries += [Delivery(notice=notice, address=each) for each in sorted(addresses)]
+        # A batch that an earlier version took may name a longer one.
+        usable = sorted(each for each in addresses if len(each) <= MAX_ADDRESS_LENGTH)
+        deliveries += [Delivery(notice=notice, address=each) for each in usable]
     Delivery.objects.bulk_create(deliveries)
     log.info("Batch %d: %s.", newest.pk, kind, extra={"event": kind, "batch": newest.pk, **counts})
 

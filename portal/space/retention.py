@@ -161,12 +161,13 @@ def _expired() -> QuerySet[Term]:
 
 def _expire() -> None:
     deadline = time.monotonic() + ROUND_SECONDS
-    for key in list(_expired().order_by("since").values_list("pk", flat=True)[:1000]):
-        with write():
-            moves.lock(key)
-            if _expired().filter(pk=key).exists():  # not kept or rerun meanwhile
-                batch = Batch.objects.defer("source").get(pk=key)
-                trail.record("batch.expired", f"batch {key} of {batch.owner}")
-                deleting.remove(batch, "")
-        if time.monotonic() > deadline or housekeeping.stopping.is_set():
-            return
+    with housekeeping.in_pieces() as piece:
+        for key in list(_expired().order_by("since").values_list("pk", flat=True)[:1000]):
+            with piece(), write():
+                moves.lock(key)
+                if _expired().filter(pk=key).exists():  # not kept or rerun meanwhile
+                    batch = Batch.objects.defer("source").get(pk=key)
+                    trail.record("batch.expired", f"batch {key} of {batch.owner}")
+                    deleting.remove(batch, "")
+            if time.monotonic() > deadline or housekeeping.stopping.is_set():
+                return

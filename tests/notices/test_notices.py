@@ -1,10 +1,12 @@
 from datetime import timedelta
 
 import pytest
+from django.db import DataError
 from django.utils import timezone
 from standardwebhooks import Webhook as Verifier
 
 from portal.jobs import actions
+from portal.jobs.models import Batch
 from portal.notices import delivering, webhooks, writing
 from portal.notices.models import Delivery, Notice, Webhook
 from portal.refusals import Refusal
@@ -81,6 +83,35 @@ def test_bad_addresses_are_named_and_a_name_adds_no_header(sim, mailoutbox, sett
     told()
     assert [mail.recipients() for mail in mailoutbox] == [["a@example.org"]]
     assert "Bcc" not in mailoutbox[0].message()
+
+
+def test_an_address_too_long_for_its_column_gets_no_mail(sim, mailoutbox):
+    machine, long = sim.machine(), f"{'a' * 250}@example.org"
+    batch = sim.submit(f"notification = Always\nnotify_user = a@example.org {long}\nqueue")
+    assert "(254 characters), and gets no mail" in batch.findings[0]["message"]
+    Batch.objects.update(notify_user=f"a@example.org {long}")  # as an earlier version stored it
+    machine.end()
+    assert len(told()) == 1
+    assert [mail.to for mail in mailoutbox] == [["a@example.org"]]
+
+
+def test_a_notice_that_cannot_be_written_delays_no_other(sim, monkeypatch):
+    machine, message, tried = sim.machine(), writing._message, []
+    for _ in range(2):
+        sim.submit("queue")
+        machine.end()
+
+    def failing_first(batch, *rest):
+        tried.append(batch.pk)
+        if len(tried) == 1:
+            raise DataError
+        return message(batch, *rest)
+
+    monkeypatch.setattr(writing, "_message", failing_first)
+    with pytest.raises(DataError):
+        writing.write_due()
+    assert [notice.batch_id for notice in Notice.objects.all()] == tried[1:] != []
+    assert len(told()) == 2
 
 
 def test_a_portal_without_a_mail_server_says_so_at_submit(sim, settings):
