@@ -21,7 +21,13 @@ _GROUPED = re.compile(
     r"[-+]?[1-9]\d{0,2}(?:(?:[ '\u00a0\u202f]\d{3})+|(?:,\d{3})+\.\d+|(?:,\d{3}){2,})"
 )
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|average|mean):?", re.I)
-_FORMULA_ERROR = re.compile(r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)|Err:\d{3}")
+# A CSV has them in the spreadsheet's language.
+_FORMULA_ERROR = re.compile(
+    r"#(?:N/A|NV|N/[BD]|NAME\?|NOME?\?|NAAM\?|¿NOMBRE\?|¡?(?:DIV/0|DEEL/0|NULL|NUL|NULO|NUM|"
+    r"ZAHL|NOMBRE|GETAL|REF|BEZUG|RIF|VERW|VALUE|WERT|VALEUR|VALORE?|WAARDE|SPILL|CALC)!)|Err:\d{3}"
+)
+# What a spreadsheet shows, and so saves as CSV, of a number that is too long for its cell.
+_CUT_NUMBER = re.compile(r"-?\d[.,]\d{4,5}E\+1[1-9]|#{4,}")
 _OPTION = re.compile(r'(?:"[^"]*+"|[^,])++')
 _INVISIBLE = re.compile(r"[\u200b\ufeff]")
 
@@ -224,6 +230,11 @@ def _doubts(table: Table, body: list[Row]) -> Iterator[str]:
     for name, column in zip(table.names, table.columns, strict=True):
         if "" in column and any(column):
             yield f"Row {body[column.index('')][0]} has no {name}, yet makes a job."
+        for cell in islice(filter(_CUT_NUMBER.fullmatch, column), 1):
+            yield (
+                f"Row {body[column.index(cell)][0]} has {name} = {shown(cell)}, so the spreadsheet "
+                f"may have dropped digits. If so, save the original as xlsx."
+            )
         for cell in islice(filter(_GROUPED.fullmatch, column), 1):
             yield (
                 f"Row {body[column.index(cell)][0]} has {name} = {shown(cell)}, and jobs get that "

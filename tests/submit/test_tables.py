@@ -199,3 +199,14 @@ def test_any_sheet_can_be_chosen_as_the_warning_says(title):
     assert read(saved.getvalue(), options) == (ROWS, [])
     if title == "Sheet1 (2)":
         assert read(saved.getvalue(), f"(sheet={title}, decimal=point)") == (ROWS, [])
+
+
+@pytest.mark.parametrize("error", ["#NV", "#WERT!", "#NOM?", "#¡VALOR!", "#SPILL!"])
+def test_a_formulas_error_is_refused_in_other_languages_too(error):
+    assert error in refusal("queue from table t", {"t": f"a;b\n#1;{error}\n"}).message
+
+
+def test_a_number_that_the_spreadsheet_cut_gets_a_warning():
+    rows, [warning] = read("size,barcode\n1E+12,1.23457E+11\n")
+    assert rows == [{"size": "1E+12", "barcode": "1.23457E+11"}]
+    assert "barcode" in warning
