@@ -9,11 +9,14 @@ from .findings import Finding, Mistake, shown
 from .lines import Line
 from .macros import Definition
 from .step import Step
+from .values import PREDEFINED, Context
 
 _MENTION = re.compile(r"\$(\w{0,20})\(([^()$]*)(\$?)|\bdefined[ \t]+([\w.]+)", re.I)
 _SHELL_STYLE = re.compile(r"\$\{?(Process|ProcId|Cluster|ClusterId)\b")
 _EXTENDED_VARIABLE = re.compile(r"\b(\w{1,60})=[^\s=]{0,1000}?(?:\$\{?\1\b|%\1%)")
 _SPACED_MACRO = re.compile(r"(?<!\$)\$\((\w[\w -]{0,60})\)")
+_CALCULATING_MACRO = re.compile(r"(?<!\$)\$\(((\w{1,60}) ?[-+*%] ?\d{1,9})\)")
+_UNCLOSED_MACRO = re.compile(r"(?<!\$)\$\((\w{1,60}+)[^()]*+(?:$|(?<=\$)\([^()]*+\)[^()]*+$)")
 _WORD = re.compile(r"[\w.]+")
 _NAMES = [command.name.lower() for command in commands.COMMANDS if "<" not in command.name]
 _RESOURCES = ("request_cpus", "request_memory", "request_disk", "request_gpus")
@@ -28,6 +31,7 @@ _SYNONYMS = {
     "disk": "request_disk",
     "retries": "max_retries",
 }
+_NUMBERS_OF_A_JOB = ("process", "procid", "cluster", "clusterid", "jobid")
 _GPU_COMMANDS = [name for name in _NAMES if re.match("gpus_|require_gpus|cuda_", name)]
 
 
@@ -115,6 +119,12 @@ def undefined_macro(name: str, known: Iterable[str]) -> str:
     return f"$({name[:60]}) is not defined, so it is empty. {fix}"
 
 
+def undefined_operand(name: str, known: Iterable[str]) -> str:
+    near = nearest(name, known)
+    fix = f"Did you mean {near}?" if near else "Define it, or correct the name."
+    return f"No macro is named {name[:60]}, so the function gets that word itself. {fix}"
+
+
 def unused(definitions: Mapping[str, Definition], mentions: Mentions) -> Iterator[Finding]:
     found = (_about_name(name, each, mentions) for name, each in definitions.items())
     return islice(filter(None, found), limits.FINDINGS)
@@ -170,12 +180,8 @@ def _doubts(step: Step) -> Iterator[tuple[str, str, str]]:
         if match := _SHELL_STYLE.search(texts.get(command, "")):
             message = f"A macro needs round brackets, or it stays plain text. Write $({match[1]})."
             yield command, "shell-syntax", message
-        for match in islice(_SPACED_MACRO.finditer(texts.get(command, "")), 100):
-            name = re.sub("[ -]+", "_", match[1].strip())
-            known = name.lower() in context.columns or name.lower() in context.texts
-            if known and name != match[1]:
-                message = f"{match[0]} is no macro's name, so it stays as text. Write $({name})."
-                yield command, "undefined-macro", message
+        for message in _almost_macros(texts.get(command, ""), context):
+            yield command, "undefined-macro", message
     if match := _EXTENDED_VARIABLE.search(texts.get("environment", "")[:10_000]):
         message = (
             f"No shell reads environment, so {match[1]} is replaced, not extended. "
@@ -189,12 +195,36 @@ def _doubts(step: Step) -> Iterator[tuple[str, str, str]]:
         yield from _doubts_about_columns(step, texts.get("arguments", "").lower())
 
 
+def _almost_macros(text: str, context: Context) -> Iterator[str]:
+    """Text that stays as it is, although a macro was evidently meant."""
+
+    def is_known(name: str) -> bool:
+        return any(name.lower() in each for each in (context.columns, context.texts, PREDEFINED))
+
+    for match in islice(_SPACED_MACRO.finditer(text), 100):
+        name = re.sub("[ -]+", "_", match[1].strip())
+        if is_known(name) and name != match[1]:
+            yield f"{match[0]} is no macro's name, so it stays as text. Write $({name})."
+    for match in islice(_CALCULATING_MACRO.finditer(text), 100):
+        if is_known(match[2]):
+            line = f"n = $({match[2]}){match[1].removeprefix(match[2])}"
+            yield f'{match[0]} stays as text. To calculate, define "{line}" and write $INT(n).'
+    if (unclosed := _UNCLOSED_MACRO.search(text)) and is_known(unclosed[1]):
+        yield f'"$({unclosed[1]}" is never closed, so it stays as text. Write $({unclosed[1]}).'
+
+
 def _doubts_about_columns(step: Step, arguments: str) -> Iterator[tuple[str, str, str]]:
     for name, column in step.context.columns.items():
         if name in commands.SPELLINGS and not name.startswith("request"):
             message = (
                 f"The variable {name} also sets the command of that name. If that is not meant, "
                 f'rename it, or write "from table(prefix=row.)" and $(row.{name}).'
+            )
+            yield "queue", "variable-is-command", message
+        elif name in _NUMBERS_OF_A_JOB:
+            message = (
+                f"The variable {name} hides the number that $({name}) stands for otherwise. "
+                f'To have both, rename it, or write "from table(prefix=row.)" and $(row.{name}).'
             )
             yield "queue", "variable-is-command", message
         position = arguments.find(f"$({name})")

@@ -1,6 +1,6 @@
 """Tries a step's jobs, so that a bad value is found before anything is queued."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from . import advice, commands, expression_advice, limits
@@ -151,10 +151,14 @@ class _Advised(Values):
         self._checker.add(Finding(level, code, line, message, file), self.command)
 
     def undefined(self, name: str) -> None:
+        self._doubt(name, advice.undefined_macro)
+
+    def undefined_operand(self, name: str) -> None:
+        self._doubt(name, advice.undefined_operand)
+
+    def _doubt(self, name: str, explain: Callable[[str, list[str]], str]) -> None:
         known = name in self.texts or name in self.context.columns or name in ("", "node")
         if not known and self._checker.mentions.first_doubt(name):
-            message = advice.undefined_macro(
-                name, [*self.context.columns, *self.texts, *PREDEFINED]
-            )
+            message = explain(name, [*self.context.columns, *self.texts, *PREDEFINED])
             file, line = self.of_step.line_of(self.command)
             self._checker.add(Finding("warning", "undefined-macro", line, message, file), name)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _PRINTF = re.compile(
     r"((?:[^%]|%%)*)%([-+ #0]*)(\d{0,3}(?:\.\d{0,3})?)(?:ll?|h)?([A-Za-z])((?:[^%]|%%)*)"
 )
+_NAME = re.compile(r"[^\W\d]\w*")
 _WHOLE = re.compile(r"\s*[-+]?[0-9]{1,18}\s*")
 _FRACTION = re.compile(r"\s*[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?\s*")
 
@@ -58,6 +59,15 @@ def _operand(scope: "Scope", text: str) -> str:
     return scope.expand(text.strip()) if value is None else value
 
 
+def _text(scope: "Scope", text: str, *, dots: bool = False) -> str:
+    """An operand that is rarely meant as itself. Without `dots`, a.txt is a file's name."""
+    name = text.strip().lower()
+    value = scope.value(name)
+    if value is None and _NAME.fullmatch(name.replace(".", "_") if dots else name):
+        scope.undefined_operand(name)
+    return scope.expand(text.strip()) if value is None else value
+
+
 def _plain(text: str) -> str:
     if "(" in text:
         raise _Unusable(
@@ -71,6 +81,8 @@ def _number(scope: "Scope", text: str) -> int | float:
     operand = _operand(scope, _plain(text))
     scope.work += len(operand) >> 2
     value = number(operand)
+    if value is None and operand == text.strip() and _NAME.fullmatch(operand):
+        raise _Unusable(f"{shown(operand)} is not a number, and no macro has that name.")
     if value is None:
         raise _Unusable(f"{shown(operand)} is not a number or a calculation with numbers.")
     return value
@@ -120,7 +132,9 @@ def _substr(scope: "Scope", arguments: str) -> str:
     if len(bounds) not in (1, 2):
         raise _Unusable("give a macro's name, a start and perhaps a length.")
     start, *length = (int(_number(scope, each)) for each in bounds)
-    rest = (scope.value(name.strip().lower()) or "")[start:]
+    if (text := scope.value(name := name.strip().lower())) is None:
+        scope.undefined(name)
+    rest = (text or "")[start:]
     return rest[: length[0]] if length else rest
 
 
@@ -172,12 +186,12 @@ def _env(scope: "Scope", arguments: str) -> str:
 
 
 def _arg(scope: "Scope", arguments: str) -> str:
-    text = _operand(scope, arguments).replace('"', '""').replace("'", "''")
+    text = _text(scope, arguments, dots=True).replace('"', '""').replace("'", "''")
     return text.replace("$$(", "$$(DOLLARDOLLAR)(")
 
 
 def _file_parts(scope: "Scope", arguments: str, letters: str) -> str:
-    path = _operand(scope, arguments)
+    path = _text(scope, arguments)
     if len(path) > 1 and path[0] == path[-1] and path[0] in "\"'":
         path = path[1:-1]
     if "f" in letters and not paths.is_absolute(path):

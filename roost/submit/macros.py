@@ -82,6 +82,9 @@ class Scope:
     def undefined(self, name: str) -> None:
         """Hears of a reference that has neither a definition nor a default."""
 
+    def undefined_operand(self, name: str) -> None:
+        """Hears of a function's argument that looks like a name, but is taken as text."""
+
     def condition(self, text: str) -> bool | None:
         """The truth of an `if` that has none of HTCondor's forms. None refuses it."""
         return None
