@@ -4,6 +4,7 @@ Give these functions a job that has been through `staging.bind`.
 """
 
 from collections.abc import Collection, Iterable, Iterator
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from roost.protocol import Stream
@@ -34,6 +35,7 @@ _LOG_COMMANDS = ["log", "my.userlog", "dagman_log"]
 SAMPLE_JOBS = 500
 _SAMPLE_OF_A_COUNT = 50  # jobs that differ only in their number
 _MAX_REMAP_STEPS = 20
+_NOWHERE = "/dev/null"
 
 
 def sandbox_path(listed: str) -> str:
@@ -47,13 +49,20 @@ def sandbox_path(listed: str) -> str:
     return path
 
 
+def is_discarded(place: str) -> bool:
+    """Whether a remap sends a result, or the folder that holds it, to the null device."""
+    return f"{place}/".startswith(f"{_NOWHERE}/")
+
+
 class Destinations:
     """One job's rules. Build it once to place many files."""
 
     def __init__(self, job: Job) -> None:
         self._base = paths.normalise(paths.forward(job.initialdir))
         self._remaps = {
-            paths.normalise(paths.forward(name)): paths.forward(place)
+            paths.normalise(paths.forward(name)): (
+                _NOWHERE if place.upper() == "NUL" else paths.forward(place)
+            )
             for name, place in job.transfer_output_remaps.items()
         }
         # From a listed sandbox path to the names that it comes back under.
@@ -88,7 +97,7 @@ class Destinations:
         self, files: Iterable[str], directories: Iterable[str] = ()
     ) -> list[tuple[str, str]]:
         """Pairs of sandbox path and place. Files that would share a place keep their own paths."""
-        pairs = [(path, place) for path in files for place in self.of(path)]
+        pairs = list(self._kept(files))
         claims: dict[str, list[int]] = {}
         for index, (_, place) in enumerate(pairs):
             claims.setdefault(place, []).append(index)
@@ -101,8 +110,11 @@ class Destinations:
                 contested.append(pairs[index][1])
         # An empty directory that is listed for its contents adds nothing.
         wanted = (path for path in directories if self._listed.get(path) != [""])
-        pairs += ((path, place) for path in wanted for place in self.of(path))
-        return list(dict.fromkeys(pairs))
+        return list(dict.fromkeys([*pairs, *self._kept(wanted)]))
+
+    def _kept(self, returned: Iterable[str]) -> Iterator[tuple[str, str]]:
+        for path in returned:
+            yield from ((path, place) for place in self.of(path) if not is_discarded(place))
 
     def of_name(self, name: str) -> str:
         """The place of a result that comes back under `name`, once it is remapped."""
@@ -120,16 +132,15 @@ class Destinations:
 
     def named_places(self) -> Iterator[str]:
         """The places that the description itself names, standard output and error apart."""
-        for names in self._listed.values():
-            yield from (self.of_name(name) for name in names if name)
-        for name, place in self._remaps.items():
-            if not self._listed or place.endswith("/"):
-                yield self.of_name(name)
+        named = [name for names in self._listed.values() for name in names if name]
+        named += (name for name, to in self._remaps.items() if not self._listed or to.endswith("/"))
+        return filterfalse(is_discarded, map(self.of_name, named))
 
     def roots(self) -> Iterator[str]:
         """Every file that comes back goes to one of these places, or below it."""
         yield self._base
-        yield from (paths.normalise(place, self._base) for place in self._remaps.values())
+        for place in filterfalse(is_discarded, self._remaps.values()):
+            yield paths.normalise(place, self._base)
 
 
 def _splits(path: str) -> Iterator[tuple[str, str]]:
@@ -155,7 +166,8 @@ def log_destination(job: Job, stream: Stream) -> str | None:
     if name.upper() == "NUL":
         return None
     if job.transfer_output_remaps and not runs_in_place(job):
-        return Destinations(job).of_name(name)
+        place = Destinations(job).of_name(name)
+        return None if is_discarded(place) else place
     return paths.normalise(name, job.initialdir and paths.forward(job.initialdir))
 
 

@@ -87,7 +87,7 @@ def split_files(text: str) -> tuple[str, ...]:
 
 
 def split_remaps(text: str) -> tuple[dict[str, str], list[str]]:
-    """The remaps, and the entries that are none."""
+    """The remaps, and the entries that are none. As in HTCondor, a name's first remap counts."""
     remaps: dict[str, str] = {}
     others = []
     for entry in filter(str.strip, _REMAP.findall(unquote(text))):
@@ -95,8 +95,7 @@ def split_remaps(text: str) -> tuple[dict[str, str], list[str]]:
             side.strip().replace("\\;", ";").replace("\\=", "=")
             for side in _REMAP_SIGN.split(entry, 1)
         ]
-        if len(sides) == 2 and all(sides):
-            remaps[sides[0]] = sides[1]
-        else:
+        is_pair = len(sides) == 2 and all(sides)
+        if not is_pair or remaps.setdefault(sides[0], sides[1]) != sides[1]:
             others.append(entry.strip())
     return remaps, others

@@ -176,7 +176,8 @@ def _remaps(values: Values, fields: Fields, ad: AdText) -> None:
     fields["transfer_output_remaps"], others = quoting.split_remaps(text)
     ad["TransferOutputRemaps"] = to.string(quoting.unquote(text))
     if others:
-        message = f'{shown(others[0])} is ignored. Write "name = new name; other = new name".'
+        fix = 'Write "name = new name; other = new name", with each name once.'
+        message = f"{shown(others[0])} is ignored. {fix}"
         values.advise("warning", "bad-value", message)
 
 

@@ -126,3 +126,24 @@ def test_a_directory_stands_for_a_million_places(folder):
 
 def test_a_place_with_a_placeholder_is_recorded_by_its_directory(folder):
     assert outside_destinations(folder.plan("output = ../logs/o.$$(OpSys)")) == {"../logs"}
+
+
+def test_the_first_remap_of_a_name_counts(folder):
+    submitted = folder.submit('transfer_output_remaps = "a = first; a = second; a = first"')
+    assert destination(submitted.job(), "a") == "first"
+    [warning] = submitted.review.findings
+    assert '"a = second" is ignored' in warning.message
+
+
+@pytest.mark.parametrize("null", ["/dev/null", "NUL"])
+def test_a_remap_to_the_null_device_discards(folder, null):
+    text = (
+        "initialdir = data\noutput = o\ntransfer_output_files = a, b, res, $(Process)\n"
+        f'transfer_output_remaps = "a = {null}; b = {null}; res = {null}; o = {null}"\nqueue 2'
+    )
+    submitted = folder.submit(text)
+    assert submitted.review.findings == []
+    places = Destinations(submitted.job()).of_all(["a", "b", D, "0"], ["res/empty"])
+    assert places == [("0", "data/0")]
+    assert log_destination(submitted.job(), "stdout") is None
+    assert outside_destinations(folder.plan(text)) == set()

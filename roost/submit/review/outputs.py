@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from roost.submit import paths
-from roost.submit.destinations import Destinations, log_destination, sandbox_path
+from roost.submit.destinations import Destinations, is_discarded, log_destination, sandbox_path
 from roost.submit.files import FileView
 from roost.submit.inputs import runs_in_place
 from roost.submit.job import Job
@@ -87,6 +87,8 @@ def _check_listed(job: Job, remarks: Remarks) -> Iterator[Objection]:
             if objection := objection_to("/".join(names[: depth + 1]), _LISTED):
                 yield objection
         place = destinations.of(path)[0]
+        if is_discarded(place):
+            continue
         if not listed.endswith(("/", "\\")) and first_at.setdefault(place, path) != path:
             message = (
                 f'"{first_at[place]}" and "{path}" would both come back as "{place}", so each '
