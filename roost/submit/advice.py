@@ -14,6 +14,10 @@ from .values import PREDEFINED, Context
 _MENTION = re.compile(r"\$(\w{0,20})\(([^()$]*)(\$?)|\bdefined[ \t]+([\w.]+)", re.I)
 _SHELL_STYLE = re.compile(r"\$\{?(Process|ProcId|Cluster|ClusterId)\b")
 _EXTENDED_VARIABLE = re.compile(r"\b(\w{1,60})=[^\s=]{0,1000}?(?:\$\{?\1\b|%\1%)")
+_SINGLE_QUOTED = re.compile(r"'[^']*+'")
+# Each syntax of environment, with the other's separator or a comma between two variables.
+_JOINED_OLD = re.compile(r"(?:^|;)\s*+(\w++)=[^=;]*?[ ,]([A-Z_][A-Z_\d]*+)=")
+_JOINED_NEW = re.compile(r'[" ](\w++)=[^= ]*?(?:[;,] ?)([A-Z_][A-Z_\d]*+)=')
 _SPACED_MACRO = re.compile(r"(?<!\$)\$\((\w[\w -]{0,60})\)")
 _CALCULATING_MACRO = re.compile(r"(?<!\$)\$\(((\w{1,60}) ?[-+*%] ?\d{1,9})\)")
 _UNCLOSED_MACRO = re.compile(r"(?<!\$)\$\((\w{1,60}+)[^()]*+(?:$|(?<=\$)\([^()]*+\)[^()]*+$)")
@@ -188,6 +192,13 @@ def _doubts(step: Step) -> Iterator[tuple[str, str, str]]:
             f"Write its whole value, or extend it in your script."
         )
         yield "environment", "shell-syntax", message
+    variables = _SINGLE_QUOTED.sub("", texts.get("environment", "")[:10_000])
+    if match := (_JOINED_NEW if variables.startswith('"') else _JOINED_OLD).search(variables):
+        message = (
+            f"What stands between {match[1]} and {match[2]} is no separator, so it is part of "
+            f'{match[1]}. Write environment = "{match[1]}=... {match[2]}=...".'
+        )
+        yield "environment", "separator", message
     for command in ("output", "error"):
         if re.search(r"%[jAa]", texts.get(command, "")):
             yield command, "other-system", "%j and %a are Slurm's. Write $(Cluster) and $(Process)."

@@ -37,6 +37,7 @@ def folder(tmp_path):
         ("initialdir = a.txt", "not-a-folder", 2, "is a file"),
         ("transfer_input_files = data/*.csv", "missing-input", 2, "Wildcards"),
         ("transfer_input_files = a.txt b.txt", "missing-input", 2, "commas"),
+        ("transfer_input_files = a.txt; b.txt", "missing-input", 2, "commas"),
         ("transfer_input_files = a.txt/", "not-a-folder", 2, "slash"),
         ("transfer_input_files = data/, other/", "name-clash", 2, 'arrive as "input.csv"'),
         ("transfer_input_files = b.txt, data/sub/b.txt", "name-clash", 2, "preserve_relative"),
@@ -69,6 +70,15 @@ def test_a_mistake_is_refused_with_its_line_and_fix(folder, description, code, l
         ("output = out\nqueue\nqueue", "shared-output", '"out"'),
         ('transfer_output_remaps = "a = b"\nqueue 2', "shared-output", '"b"'),
         ("transfer_output_files = a/w.h5, b/w.h5", "shared-output", "each keeps its folder"),
+        ("transfer_output_files = x.txt y.txt", "separator", "commas"),
+        ("transfer_output_files = x; y", "separator", "commas"),
+        ('transfer_output_remaps = "x = r/x, y = r/y"', "separator", "semicolons"),
+        ('transfer_output_remaps = "x = r/x y = r/y"', "separator", "semicolons"),
+        ("environment = A=1 B=2", "separator", '"A=... B=..."'),
+        ('environment = "A=1;B=2"', "separator", '"A=... B=..."'),
+        ('environment = "A=1, B=2"', "separator", '"A=... B=..."'),
+        ("arguments = -v > out.txt", "shell-syntax", "output = out.txt"),
+        ("arguments = 1 | sort", "shell-syntax", "in a script"),
         ("transfer_output_files = *.txt", "wildcard-output", "List a folder"),
         (
             'transfer_output_remaps = "r/x = y"\ntransfer_output_files = r/x',
@@ -94,6 +104,9 @@ def test_a_likely_mistake_gets_a_warning(folder, description, code, words):
         'transfer_output_files = r\ntransfer_output_remaps = "r/x = $(Process)/"\nqueue 1',
         "transfer_input_files = $(d)/input.csv\nqueue d in (data, other)",
         "transfer_input_files = data/input.csv, other/input.csv\npreserve_relative_paths = true",
+        'transfer_output_files = my file.txt\ntransfer_output_remaps = "my file.txt = a b/n=1"',
+        "environment = A=two words;OPTS=X=1,Y=2\narguments = --keep > 5",
+        "environment = \"A='1;B=2' C=x,y D=1\"\narguments = \"-c 'a > b'\"",
         "transfer_input_files = ./\narguments = a.txt data/input.csv",
         "transfer_output_files = a.txt\narguments = -o a.txt /share/b.txt run.sh",
         "transfer_input_files = data, data/input.csv\narguments = data/input.csv",
@@ -270,3 +283,8 @@ def test_a_folder_that_all_jobs_share_is_walked_once():
     description = source("transfer_input_files = d/, IN.$(Process)\n" + "queue 10\n" * 20)
     assert review(plan(description, files), files).ok
     assert asked["d/7.dat"] < 5
+
+
+def test_a_name_with_a_comma_is_not_suggested_for_a_list(folder):
+    findings = folder.check("transfer_input_files = a,long.txt", ["a,long.txt"]).findings
+    assert "list its folder" in findings[-1].message

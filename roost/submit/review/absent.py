@@ -32,7 +32,7 @@ def explain(files: FolderView, named: Input) -> str:
 
 def _slip(files: FolderView, named: Input) -> str | None:
     """A way of writing that a shell would take, and a description does not."""
-    typed, words = named.typed, named.typed.split()
+    typed, words = named.typed, re.findall(r"[^\s;]+", named.typed)
     if "*" in typed or "?" in typed:
         return (
             "Wildcards are not expanded here. Name the folder that holds the files, "
@@ -56,6 +56,8 @@ def _nearest(files: FolderView, named: Input) -> str | None:
     found = _similar(files, named.as_typed) or _namesake(files, paths.last_name(named.as_typed))
     if found is None:
         return None
+    if "," in found and named.command == "transfer_input_files":
+        return f'A list cannot hold the comma of "{found}". Rename it, or list its folder.'
     if named.base and not paths.is_absolute(found):
         if found.startswith(f"{named.base}/"):
             found = found.removeprefix(f"{named.base}/")

@@ -1,5 +1,8 @@
 """Mistakes in a job's arguments and placeholders that would only show once it runs."""
 
+import re
+from itertools import pairwise
+
 from roost.classad import Ad, ParseError, parse
 from roost.submit import paths, placeholders
 from roost.submit.files import FileView
@@ -10,6 +13,12 @@ from roost.submit.placeholders import MARK
 from .remarks import Remarks
 
 _MAX_WORDS = 100
+_REDIRECTIONS = {
+    **dict.fromkeys((">", ">>", "1>", "&>"), "Write output = {}"),
+    "2>": "Write error = {}",
+    "<": "Write input = {}",
+    **dict.fromkeys(("|", "&&"), "Put the whole command line in a script"),
+}
 # Every machine has these, and a job may too.
 _ON_BOTH = ("rank", "requirements", "filesystemdomain", "name")
 
@@ -52,6 +61,18 @@ def check_arguments(job: Job, files: FileView, remarks: Remarks) -> None:
                 "If it reads the file, list it in transfer_input_files."
             )
             remarks.add("note", "not-sent", "arguments", word, message)
+
+
+def check_redirections(job: Job, remarks: Remarks) -> None:
+    words = job.arguments[:_MAX_WORDS]
+    if job.executable.lower().endswith(("cmd", "cmd.exe", "powershell", "powershell.exe")):
+        return  # these join their arguments into a command line
+    for sign, following in pairwise(words):
+        # Before a number or an option, it is more likely a comparison for the program.
+        if sign in _REDIRECTIONS and re.match(r"[^\W\d]|\.?/", following):
+            fix = _REDIRECTIONS[sign].format(following)
+            message = f'No shell reads arguments, so the program is given "{sign}" itself. {fix}.'
+            remarks.add("warning", "shell-syntax", "arguments", sign, message)
 
 
 def check_placeholders(job: Job, remarks: Remarks) -> None:

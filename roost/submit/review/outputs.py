@@ -1,5 +1,6 @@
 """Checks what a step says about its outputs, on a sample of its jobs."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from roost.submit import paths
@@ -14,6 +15,7 @@ from .remarks import Remarks
 
 _LISTED = "transfer_output_files"
 _REMAPS = "transfer_output_remaps"
+_SEVERAL_NAMES = re.compile(r";|\.[A-Za-z]\w{0,4} \w")
 
 
 class OutputCheck:
@@ -82,6 +84,9 @@ def _check_listed(job: Job, remarks: Remarks) -> Iterator[Objection]:
             )
             remarks.add("warning", "wildcard-output", _LISTED, listed, message)
             continue
+        if _SEVERAL_NAMES.search(listed):
+            message = f'"{listed}" is taken as one name. Separate several names with commas.'
+            remarks.add("warning", "separator", _LISTED, listed, message)
         names = path.split("/") if path else []
         for depth in range(len(names)):
             if objection := objection_to("/".join(names[: depth + 1]), _LISTED):
@@ -115,6 +120,11 @@ def _check_remaps(job: Job, remarks: Remarks) -> None:
         if paths.url_scheme(place):
             message = f'Results cannot be sent to "{place}". Name a path, and fetch them.'
             remarks.add("error", "bad-url", _REMAPS, name, message)
+        elif re.search(r",[^,=/]*+=| \S++ =| [\w.]+\.\w++=", place[:1000]):
+            message = (
+                f'"{name}" would come back as "{place}". Separate several remaps with semicolons.'
+            )
+            remarks.add("warning", "separator", _REMAPS, name, message)
         elif "/" in key and key in listed and not job.preserve_relative_paths:
             short = paths.last_name(key)
             message = (

@@ -13,7 +13,7 @@ from roost.submit.step import Step, StepFacts
 from roost.submit.views import FolderView
 
 from . import platforms
-from .arguments import check_arguments, check_placeholders
+from .arguments import check_arguments, check_placeholders, check_redirections
 from .drives import check_drives
 from .needs import INPUT_COMMANDS, InputCheck, Needs
 from .outputs import OutputCheck
@@ -82,6 +82,7 @@ class Checks:
         first = step.job(_BATCH, step.first)
         check_placeholders(first, self.remarks)
         check_arguments(first, self.uploads.files, self.remarks)
+        check_redirections(first, self.remarks)
         check_drives(first, self.remarks)
         objections = self.outputs.check(self._sample(step))
         wishes = self._wishes(step, needs.reach)
