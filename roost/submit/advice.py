@@ -117,6 +117,16 @@ def swallowed_command(line: Line) -> str | None:
     return None
 
 
+def about_unmatched(patterns: str) -> str:
+    if patterns.startswith(('"', "'")):
+        return "Quotes count as part of a pattern. Leave them out, and write ? for a space."
+    if "{" in patterns:
+        return "Braces are not expanded. Give several patterns, with spaces between them."
+    if not re.search(r"[*?[]", patterns):
+        return 'For what is in a folder, write "FOLDER/*".'
+    return "A pattern starts at the job folder, and * does not reach into subfolders."
+
+
 def undefined_macro(name: str, known: Iterable[str]) -> str:
     near = nearest(name, known)
     fix = f"Did you mean $({near})?" if near else f"If it may be unset, write $({name[:60]}:)."

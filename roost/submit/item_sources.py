@@ -1,5 +1,6 @@
 """Gets a queue statement's items: from the description, a file, a table, a command or a glob."""
 
+import re
 from collections.abc import Callable, Mapping
 from itertools import islice
 
@@ -16,6 +17,7 @@ from .submitter import Submitter
 from .values import Items
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_PATTERN = re.compile(r"\*\.[A-Za-z]|/\*")
 
 
 class Sources:
@@ -72,6 +74,7 @@ class Sources:
         names = statement.names
         if statement.keyword == "in":
             items = queues.split_rows(queues.words(statement.lines or []), names)
+            self._doubt_words(items)
         elif statement.keyword == "matching":
             items = queues.split_rows(self._matches(statement), names, literal=True)
         elif statement.keyword == "table" or statement.target.lower().endswith(_WORKBOOKS):
@@ -103,6 +106,8 @@ class Sources:
         data = self.read(statement.target)
         if data is None:
             hint = " Leave out the quotes." if statement.target.startswith('"') else ""
+            if statement.target.lower() == "table":
+                hint = ' Name the table, as in "from table runs.csv".'
             message = f"The file of items {shown(statement.target)} does not exist.{hint}"
             raise Mistake("missing-items", message)
         return data
@@ -113,6 +118,17 @@ class Sources:
         for row in rows:
             check_readable(row)
         return rows
+
+    def _doubt_words(self, items: Items) -> None:
+        for word in islice(filter(_PATTERN.search, items.columns[0][:100]), 1):
+            message = f'"in" takes {shown(word)} as it stands. For the files, write "matching".'
+            self._warn("queue-form", message)
+        if len(items.names) > 1 and items.rows and not any(items.columns[1]):
+            message = (
+                f'"in" makes a job of each word, so {items.names[1][:60]} stays empty. For several '
+                f'variables, write "from (", a line for each job, and ")".'
+            )
+            self._warn("queue-form", message)
 
     def _doubt_header(self, items: Items) -> None:
         first = [column[0].lower() for column in items.columns if column]
@@ -134,6 +150,9 @@ class Sources:
 
     def _matches(self, statement: Statement) -> list[str]:
         patterns = queues.words(statement.lines or [])
+        if any("**" in pattern for pattern in patterns):
+            message = '** reaches no deeper than *. Give a pattern for each depth: "*.a */*.a".'
+            self._warn("queue-form", message)
         key = " ".join((statement.options or "any", *patterns))
         known = self._submitter.answers.matches
         # The command line uploads only the files that jobs need, so its matches are replayed.

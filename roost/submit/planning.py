@@ -27,6 +27,7 @@ from .submitter import Submitter
 from .values import Context, Items, Values
 
 COMMAND_LINE = "command line"
+_TABLES = (".csv", ".tsv")
 _QUEUE = re.compile(r"queue(?:\s+(.*))?", re.I)
 
 
@@ -133,10 +134,9 @@ class DescriptionReader(Reader):
         if not self._jobs:
             message = "This makes no jobs: the count is 0, or there are no items."
             if patterns := self.sources.unmatched:
-                message = (
-                    f"This makes no jobs: nothing matches {shown(' '.join(patterns))}. "
-                    f"A pattern starts at the job folder, and * does not reach into subfolders."
-                )
+                typed = " ".join(patterns)
+                fix = advice.about_unmatched(typed)
+                message = f"This makes no jobs: nothing matches {shown(typed)}. {fix}"
             yield Finding("error", "no-jobs", self._last_queue, message, self._source.name)
 
     def read(self, text: str, file: str, first_line: int = 1) -> None:
@@ -192,6 +192,10 @@ class DescriptionReader(Reader):
             )
         statement = queues.parse(text := self.scope.expand(match[1] or ""), following)
         self._doubt_count(text.strip().partition(" ")[0], statement.per_row)
+        is_table = statement.keyword == "from" and statement.target.lower().endswith(_TABLES)
+        if is_table and not statement.names and "item" not in self.mentions:
+            message = 'Each line becomes $(Item). To use its header\'s names, write "from table".'
+            self.warn("header-row", message)
         items = self.sources.overwritten(self.sources.items(statement), self._source.variables)
         self._add_step(statement.per_row, items)
         self._last_queue = self.line

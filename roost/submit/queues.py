@@ -43,11 +43,10 @@ def parse(text: str, following: Iterator[Line]) -> Statement:
     word, options, rest = keyword[1].lower(), "", text[keyword.end() :].strip()
     if word == "matching" and (match := _KIND.match(rest)):
         options, rest = match[1].lower(), rest[match.end() :].strip()
+    selection, rest = _sliced(rest, slice(None))
     if word == "from" and (match := _TABLE.match(rest)):
-        word, options, rest = "table", match[1] or "", rest[match.end() :]
-    selection = slice(None)
-    if match := _SLICE.match(rest):
-        selection, rest = _slice(match[1]), rest[match.end() :].strip()
+        word, options = "table", match[1] or ""
+        selection, rest = _sliced(rest[match.end() :], selection)
     if not rest:
         raise Mistake("queue", f'Nothing follows "{keyword[1]}". Give the items, or a file.')
     statement = Statement(per_row, word, names, options, selection)
@@ -79,6 +78,12 @@ def _count_and_names(text: str) -> tuple[int, tuple[str, ...]]:
     if len({name.lower() for name in names}) < len(names):
         raise Mistake("queue", "A variable is named twice.")
     return _count(text[:end].rstrip(", \t")), tuple(reversed(names))
+
+
+def _sliced(text: str, otherwise: slice) -> tuple[slice, str]:
+    """The slice with which the text starts, and the rest."""
+    match = _SLICE.match(text)
+    return (_slice(match[1]), text[match.end() :].strip()) if match else (otherwise, text)
 
 
 def _slice(text: str) -> slice:

@@ -210,3 +210,13 @@ def test_a_number_that_the_spreadsheet_cut_gets_a_warning():
     rows, [warning] = read("size,barcode\n1E+12,1.23457E+11\n")
     assert rows == [{"size": "1E+12", "barcode": "1.23457E+11"}]
     assert "barcode" in warning
+
+
+def test_a_table_that_is_read_as_lines_gets_a_warning():
+    assert '"from table"' in finding("queue from t.csv", {"t.csv": CLEAN}).message
+    assert planned("arguments = $(Item)\nqueue from t.csv", {"t.csv": "a\n"}).findings == []
+
+
+@pytest.mark.parametrize("words", ["[1:] table", "table [1:]"])
+def test_a_slice_stands_before_or_after_the_word_table(words):
+    assert arguments(f"arguments = $(rate)\nqueue from {words} t", {"t": CLEAN}) == [["12"]]
