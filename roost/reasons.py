@@ -28,6 +28,7 @@ class Reason(StrEnum):
     TRIAL = "trial", "idle", "The batch's trial jobs run first."
     PARENT = "parent", "idle", "An earlier node of its workflow has not ended."
     STARTING = "starting", "idle", "It is about to be placed."
+    NO_DISPATCHER = "no_dispatcher", "idle", "A production portal has no active dispatcher."
 
     EVICTED = "evicted", "idle", "Its machine needed it gone. No retry is used."
     LOST = "machine_lost", "idle", "Its machine went silent or forgot it. No retry is used."

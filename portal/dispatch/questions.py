@@ -31,6 +31,10 @@ ANSWER_SECONDS = 10
 _MAX_WORK_SECONDS = 1
 _JOBS_PER_QUESTION = 2000  # so that claims get in between
 _UNANSWERED = Why(Reason.STARTING, "The portal has not looked at it yet.")
+_NO_DISPATCHER = Why(
+    Reason.NO_DISPATCHER,
+    "The portal has no active dispatcher, so no job starts. If this lasts, tell an admin.",
+)
 KNOWN: dict[str, Callable[..., Any]] = {}
 _threads = ThreadPoolExecutor(max_workers=4, thread_name_prefix="question")
 
@@ -89,8 +93,19 @@ def for_a_while(items: Iterable[T]) -> Iterator[T]:
     return takewhile(lambda _: time.thread_time() < deadline, items)
 
 
+def has_no_dispatcher() -> bool:
+    """Only in production can the pages outlast it."""
+    if not settings.ROOST_REDIS_URL:
+        return False
+    from portal.production import asking
+
+    return not asking.active_address()
+
+
 def why_jobs(batch_id: int, procs: Sequence[int]) -> dict[int, Why]:
     """Of idle jobs."""
+    if procs and has_no_dispatcher():
+        return dict.fromkeys(procs, _NO_DISPATCHER)
     answers = dict.fromkeys(procs, _UNANSWERED)
     for some in sql.chunks(sorted(procs), _JOBS_PER_QUESTION):
         answers |= ask(partial(explain_jobs, batch_id=batch_id, procs=some)) or {}
@@ -99,6 +114,8 @@ def why_jobs(batch_id: int, procs: Sequence[int]) -> dict[int, Why]:
 
 def why_batches(batch_ids: Collection[int]) -> dict[int, Why]:
     """Of batches with idle jobs: the reason of most of them."""
+    if batch_ids and has_no_dispatcher():
+        return dict.fromkeys(batch_ids, _NO_DISPATCHER)
     return dict.fromkeys(batch_ids, _UNANSWERED) | (_hearsay.whys(batch_ids) if batch_ids else {})
 
 

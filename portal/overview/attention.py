@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db.models import Count, Sum
 
 from portal import housekeeping
-from portal.dispatch.questions import why_batches
+from portal.dispatch.questions import has_no_dispatcher, why_batches
 from portal.installers import upgrades
 from portal.jobs import mirror
 from portal.jobs.models import Batch
@@ -82,9 +82,7 @@ def _jobs() -> Iterator[Concern]:
 
 def _processes() -> Iterator[Concern]:
     """Of a production portal, where one can fail without the others."""
-    from portal.production import asking
-
-    if not asking.active_address():
+    if has_no_dispatcher():
         yield Concern("No dispatcher is active, so no job starts. Start roost-dispatcher.", "")
     silent = housekeeping.silent_seconds()
     if silent is None or silent > _HOUSEKEEPING_LATE_SECONDS:

@@ -232,6 +232,9 @@ def test_with_no_dispatcher_a_submit_is_kept_and_announced_by_notify(stack):
     jobs = Waiters(stack, "queue")
     hears(stack, listener, f"batch_order [{jobs.batch}]")
     listener.stop()
+    for path in (f"batches/{jobs.batch}/why/", f"jobs/{jobs.batch}.0/why/"):
+        assert stack.get(path)["code"] == "no_dispatcher"
+    assert "no active dispatcher" in stack.roost("q").stdout
     stack.start_portal()
     ends_with_its_first_attempt(jobs)
 
