@@ -71,6 +71,13 @@ def test_an_admin_adds_promotes_and_closes_a_user(client, admin):
     assert "<strong>carol</strong>" in client.get("/account/").text
 
 
+@pytest.mark.parametrize(("redis", "advice"), [("", "--host"), ("redis://r", "ROOST_PUBLIC_URL")])
+def test_the_way_off_loopback_suits_the_kind_of_portal(client, admin, settings, redis, advice):
+    settings.ROOST_REDIS_URL, settings.ALLOWED_HOSTS = redis, ["localhost"]
+    client.force_login(admin)
+    assert f"<code>{advice}" in client.get("/machines/add/", headers={"Host": "localhost"}).text
+
+
 def test_the_join_command_enrols_machines_until_it_is_revoked(client, admin, alice):
     client.force_login(admin)
     form = {"max_uses": 5, "days": 1, "owner": alice.pk}

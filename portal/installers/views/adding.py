@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
@@ -97,6 +98,7 @@ def add(request: HttpRequest) -> Any:
     portal = public_address(request)
     form = JoinTokenForm(request.POST or None, initial={"owner": visitor(request).pk})
     context: dict[str, Any] = {"form": form, "portal": portal, "is_loopback": is_loopback(portal)}
+    context["is_production"] = bool(settings.ROOST_REDIS_URL)
     if form.is_valid():
         shelf = Shelf.of_portal()
         built: dict[str, Installer] = {each.kind: each for each in shelf.installers().values()}
