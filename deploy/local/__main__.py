@@ -16,7 +16,7 @@ import filelock
 import psycopg2
 import requests
 
-from .layout import CERTIFICATE, MIGRATE, Layout, Missing
+from .layout import CERTIFICATE, MIGRATE, PORT_FILE, Layout, Missing, last_port
 
 _START_SECONDS = 180
 _STOP_SECONDS = 30
@@ -115,11 +115,16 @@ class Supervisor:
 def _start(stack: Supervisor, move_from: Path | None) -> None:
     layout = stack.layout
     layout.prepare()
+    (layout.root / PORT_FILE).write_text(str(layout.ports["nginx"]))
     stack.start("postgres")
     stack.wait_for(lambda: stack.query("SELECT 1"))
     stack.run(layout.command(MIGRATE))
     if move_from:
-        click.echo(stack.manage("move_to_production", str(move_from)))
+        stack.manage("move_to_production", str(move_from))
+        click.echo(
+            f'Moved the portal from {move_from}. Leave its "roost up" running until every machine '
+            "has connected here."
+        )
     if layout.https:
         stack.certify()
     for name in layout.members[1:]:
@@ -154,7 +159,12 @@ def _greet(stack: Supervisor) -> None:
     type=click.Path(path_type=Path, file_okay=False, resolve_path=True),
     help="Keeps everything in this folder. [default: a temporary one, deleted at the end]",
 )
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes a free one.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    help="0 takes the last one of this --data, or any free one.",
+)
 @click.option("--https", is_flag=True, help="Serves HTTPS, under the portal's own CA.")
 @click.option(
     "--move-from",
@@ -172,7 +182,7 @@ def main(data: Path | None, port: int, https: bool, move_from: Path | None) -> N
             root.chmod(0o711)  # under root, PostgreSQL runs as another account
         try:
             last.enter_context(filelock.FileLock(root / "stack.lock", timeout=0))
-            stack = Supervisor(Layout(root, port, https=https))
+            stack = Supervisor(Layout(root, port or last_port(root), https=https))
             for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
                 signal.signal(number, lambda *_: stack.stopping.set())
             last.callback(stack.stop)

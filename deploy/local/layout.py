@@ -15,12 +15,13 @@ import ssl
 import subprocess
 import sysconfig
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 DEPLOY = Path(__file__).resolve().parents[1]
 MIGRATE, CERTIFICATE = "migrate", "certificate"  # run once, before the rest
 _WEEK_SECONDS = 7 * 86_400
+PORT_FILE = "port"
 
 
 class Missing(Exception):
@@ -58,6 +59,15 @@ def _free_ports(names: list[str]) -> dict[str, int]:
                 continue
             ports[names[len(ports)]] = port
     return ports
+
+
+def last_port(root: Path) -> int:
+    """That of the folder's last start, where agents and logins look. 0 if it is not free."""
+    with suppress(OSError, ValueError):
+        port = int((root / PORT_FILE).read_text())
+        socket.create_server(("127.0.0.1", port)).close()
+        return port
+    return 0
 
 
 class Layout:

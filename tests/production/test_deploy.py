@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from deploy.local.layout import DEPLOY, Layout
+from deploy.local.layout import DEPLOY, PORT_FILE, Layout, last_port
 from tests import programs
 from tests.e2e.processes import is_gone
 from tests.e2e.stack import Stack
@@ -39,6 +39,15 @@ def test_the_manual_names_every_setting_of_the_portal():
     assert [n for n in names if f"`{n}`" not in manual and not n.startswith(families)] == []
 
 
+def test_a_folder_keeps_its_port_unless_that_is_taken(tmp_path):
+    assert last_port(tmp_path) == 0
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        (tmp_path / PORT_FILE).write_text(str(port))
+        assert last_port(tmp_path) == 0
+    assert last_port(tmp_path) == port
+
+
 def test_the_script_starts_the_stack_restarts_a_member_follows_the_ca_and_leaves_nothing():
     with Stack() as place:
         command = [sys.executable, "-m", "deploy.local", "--port", 0, "--https"]
@@ -59,6 +68,7 @@ def test_the_script_starts_the_stack_restarts_a_member_follows_the_ca_and_leaves
 
         assert roost("status --json") == "[]"
         root, port = Path(variables).parent, re.search(r"nginx .* port (\d+)", script.output())[1]
+        assert (root / PORT_FILE).read_text() == port
         roost("manage ca --new")
         place.wait_until(serves_under_the_new_ca)
         psutil.Process(int(re.search(r"redis +process (\d+)", script.output())[1])).kill()
