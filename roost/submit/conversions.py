@@ -11,6 +11,7 @@ from .macro_functions import number
 KB, MB = 1024, 1024**2
 
 _SIZE = re.compile(r"\+?(?=\.?\d)(\d{0,15})(?:\.(\d*))?\s*(?:([KMGT])(?:i?B)?)?", re.I | re.A)
+_CLOCK_OR_DATE = re.compile(r"\d+[-:][-:\d TZ]+")
 _LIMIT = re.compile(r"[a-z_]\w*(?:\.\w+)?(?::\d+(?:\.\d+)?)?", re.A)
 # Numbers as Linux has them, whatever system reads the description.
 _SIGNALS = (
@@ -137,7 +138,13 @@ def kilobytes(text: str) -> str:
 
 def seconds(text: str) -> str:
     """A time or a duration; it may be an expression that is evaluated later."""
-    value = classad.parse(expression(text)).evaluate()
+    try:
+        value = classad.parse(expression(text)).evaluate()
+    except Mistake:
+        if not _CLOCK_OR_DATE.fullmatch(text):
+            raise
+        what = "a number of seconds. Write it like 2 * 3600, or a moment like $(SUBMIT_TIME) + 60"
+        raise _bad(text, what) from None
     if isinstance(value, str) or (isinstance(value, int | float) and value < 0):
         raise _bad(text, "a number of seconds")
     return expression(text)

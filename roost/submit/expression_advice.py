@@ -1,5 +1,6 @@
-"""Conditions that parse, but can never be true: nothing else would ever say so."""
+"""Conditions that parse, but are never or always true: nothing else would ever say so."""
 
+import re
 from collections.abc import Iterator
 
 from roost import classad
@@ -25,11 +26,13 @@ _POLICY = (
     *("on_exit_hold", "on_exit_remove", "retry_until"),
 )
 _MOST_NAMES = 3
+_STATUS_AS_TEXT = re.compile(r'\bJobStatus\s*(?:[=!]=|=[?!]=)\s*"', re.I)
+_YEAR_2001 = 10**9
 
 
 def about_conditions(step: Step, mentions: advice.Mentions) -> Iterator[Finding]:
     """Judged on the step's first job."""
-    for command in (*_POLICY, "requirements", "rank", "require_gpus"):
+    for command in (*_POLICY, "requirements", "rank", "require_gpus", "deferral_time"):
         if command not in step.context.spellings:
             continue
         try:
@@ -40,11 +43,30 @@ def about_conditions(step: Step, mentions: advice.Mentions) -> Iterator[Finding]
         if not condition.references.all and isinstance(condition.evaluate(), str):
             message = f"In double quotes, {command} is only text. Leave out the outer quotes."
             yield Finding("warning", "quotes", line, message, file)
+        elif slip := _slip(command, condition):
+            yield Finding("warning", "bad-value", line, slip, file)
         elif command in _POLICY:
             for name in _unknown_names(step, condition)[:_MOST_NAMES]:
                 if mentions.first_doubt(f"{command} {name}"):
                     message = _about_name(step, command, condition, name)
                     yield Finding("warning", "unknown-attribute", line, message, file)
+
+
+def _slip(command: str, condition: classad.Expr) -> str | None:
+    if command in _POLICY and _STATUS_AS_TEXT.search(condition.text):
+        return "JobStatus is a number: 1 is idle, 2 running and 5 held."
+    value = None if condition.references.all else condition.evaluate()
+    if type(value) is not int:
+        return None
+    if command == "deferral_time" and 0 < value < _YEAR_2001:
+        return (
+            f"deferral_time is a Unix time, and {value} is long past. "
+            f"For a delay, write $(SUBMIT_TIME) + SECONDS."
+        )
+    if command in _POLICY and command != "retry_until" and value > 1:
+        test = "ExitCode ==" if command.startswith("on_exit") else "time() - EnteredCurrentStatus >"
+        return f"{command} is a condition, and {value} is always true. Write {test} {value}."
+    return None
 
 
 def _unknown_names(step: Step, condition: classad.Expr) -> list[str]:
