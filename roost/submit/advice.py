@@ -77,6 +77,11 @@ def nearest_command(name: str) -> str | None:
     return _SYNONYMS.get(name) or nearest(name, _NAMES)
 
 
+def nearest_request(name: str) -> str | None:
+    """The usual request that a custom resource's is probably a slip for."""
+    return _SYNONYMS.get(name) or nearest(name, _RESOURCES, 0.87)
+
+
 def not_an_assignment(text: str) -> Mistake:
     return Mistake("syntax", f"{shown(text)} is not an assignment. {_fix_for(text)}")
 
@@ -154,7 +159,7 @@ def _about_name(name: str, definition: Definition, mentions: Mentions) -> Findin
     elif commands.find(name) or name.startswith("_earlier."):
         return None
     elif commands.CUSTOM_REQUEST.fullmatch(name):
-        near = _SYNONYMS.get(name) or nearest(name, _RESOURCES, 0.87)
+        near = nearest_request(name)
         if not near:
             return None
         message = f'{typed} asks for a custom resource named "{typed[8:]}". Did you mean {near}?'

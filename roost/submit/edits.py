@@ -104,6 +104,9 @@ def _target(name: str) -> tuple[str, Convert]:
         return found
     custom = None if command else settings.custom_setting(macro)
     if custom and custom.attributes[0].lower() not in settings.ATTRIBUTES:
+        if key.startswith("request_") and (near := advice.nearest_request(key)):
+            message = f"Did you mean {near}? For a custom resource, write +{custom.attributes[0]}."
+            raise Mistake("unknown-command", message)
         return custom.attributes[0], to.expression
     if custom and (found := _BY_ATTRIBUTE.get(custom.attributes[0].lower())):
         # +Name takes an expression, where the command for a string takes bare text.

@@ -234,6 +234,8 @@ def test_edits_are_read_like_commands():
         ("executable", "x", "cannot be changed"),
         ("+Owner", '"bob"', "cannot be changed"),
         ("+Cmd", '"x"', "cannot be changed"),
+        ("request_memroy", "4096", "Did you mean request_memory"),
+        ("request_cpu", "4", "Did you mean request_cpus"),
         ("requirments", "true", "Did you mean requirements"),
     ],
 )
