@@ -9,8 +9,8 @@ from typing import NamedTuple
 from roost.classad import UNDEFINED, Expr, Value, literal
 
 from .machines import Machine, Slot
-from .sizes import Request, number
-from .survey import LOCAL, Demand, Kind, Survey, amount_text, amounts
+from .sizes import Request, amounts, number
+from .survey import LOCAL, Demand, Kind, Survey, amount_text
 from .why import Fix
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}

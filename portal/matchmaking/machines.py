@@ -13,7 +13,7 @@ from roost.classad import Ad, Expr, Value
 
 from .pace import Pace
 from .shapes import Shape, is_volatile, texts_of
-from .sizes import Request
+from .sizes import Request, amounts
 
 if TYPE_CHECKING:
     from .lanes import Lane, Waiter
@@ -191,8 +191,8 @@ class Slot:
         return self.cpus > 0 and not (self.static and self.holds)
 
     def suitable_devices(self, name: str, shape: Shape, empty: bool) -> list[str]:
-        holds = () if empty else self.holds.values()
-        taken = {device for hold in holds for device in hold.devices.get(name, ())}
+        holds = self.machine.holds() if self.machine.redivided else self.holds.values()
+        taken = () if empty else {each for hold in holds for each in hold.devices.get(name, ())}
         wish = shape.require_gpus if name == "gpus" else None
         return [
             device
@@ -218,7 +218,25 @@ class Slot:
             and request.memory_mb <= self.memory_mb
             and request.disk_kb <= self.disk_kb
             and self.has_extras(request, shape)
+            and (not self.machine.redivided or self._fits_beside_older_holds(request))
         )
+
+    def _fits_beside_older_holds(self, request: Request) -> bool:
+        machine = self.machine
+        if self.static and any(self._has(*each) for each in _devices(machine.holds())):
+            return False
+        wanted = [self.total if self.static else request, *_sizes(machine.holds())]
+        return _within(wanted, [slot.total for slot in machine.slots])
+
+    def _has(self, name: str, device: str) -> bool:
+        return device in self.devices.get(name, ())
+
+    @property
+    def overflows(self) -> bool:
+        """Whether its attempts hold more than it has, as they may after a new configuration."""
+        holds = self.holds.values()
+        has_devices = all(self._has(*each) for each in _devices(holds))
+        return bool(holds) and not (has_devices and _within(_sizes(holds), [self.total]))
 
     def could_hold(self, request: Request, shape: Shape) -> bool:
         """Whether it would have room if it were empty."""
@@ -254,6 +272,8 @@ class Slot:
         self._count(hold.size, +1)
         self.ahead -= hold.ahead
         self.machine.running -= 1
+        if self.machine.redivided:
+            self.machine.review_holds()
 
     def _count(self, size: Request, sign: int) -> None:
         self.cpus += sign * size.cpus
@@ -261,6 +281,24 @@ class Slot:
         self.disk_kb += sign * size.disk_kb
         for name, amount in size.extras:
             self.extras[name] = self.extras.get(name, 0) + sign * amount
+
+
+def _sizes(holds: Iterable[Hold]) -> list[Request]:
+    return [hold.size for hold in holds if not hold.ahead]
+
+
+def _devices(holds: Iterable[Hold]) -> list[tuple[str, str]]:
+    return [(name, each) for hold in holds for name, ids in hold.devices.items() for each in ids]
+
+
+def _within(wanted: Iterable[Request], offered: Iterable[Request]) -> bool:
+    """A resource that is no longer offered at all is in nobody's way."""
+    left: Counter[str] = Counter()
+    for size in offered:
+        left.update(amounts(size))
+    for size in wanted:
+        left.subtract({name: amount for name, amount in amounts(size).items() if name in left})
+    return min(left.values(), default=0) >= 0
 
 
 def _names_read(ad: Ad) -> frozenset[str]:
@@ -295,8 +333,14 @@ class Machine:
         for each in advert.slots:
             self.slot(each.id).describe(each)
         self.slots = list({each.id: self._slots[each.id] for each in advert.slots}.values())
-        # Attempts outlive a change of slots. Until they end, their share counts for nothing new.
         self.former_slots = [slot for slot in self._slots.values() if slot not in self.slots]
+        self.review_holds()
+
+    def review_holds(self) -> None:
+        """Attempts outlive a change of slots, and may then hold what another slot seems to have."""
+        self.redivided = any(slot.holds for slot in self.former_slots) or (
+            len(self.slots) > 1 and any(slot.overflows for slot in self.slots)
+        )
 
     def slot(self, slot_id: int) -> Slot:
         if slot_id not in self._slots:
@@ -313,9 +357,7 @@ class Machine:
     @property
     def full(self) -> bool:
         limit = 1 if self.quarantined else self.advert.max_jobs
-        if limit is not None and self.running >= limit:
-            return True
-        return bool(self.former_slots) and any(slot.holds for slot in self.former_slots)
+        return limit is not None and self.running >= limit
 
     def ready_at(self) -> float:
         ready = max(self.pace.ready_at(), self.resting_until)

@@ -39,6 +39,11 @@ class Request(NamedTuple):
         return effort_of(str(ad.evaluate("owner"))).run(lambda: _evaluated(ad, machine))
 
 
+def amounts(request: Request) -> dict[str, int]:
+    sizes = {"cpus": request.cpus, "memory": request.memory_mb, "disk": request.disk_kb}
+    return dict(request.extras) | sizes
+
+
 def number(value: Value | None) -> float | None:
     """A ClassAd value as a finite number, if it is one."""
     if isinstance(value, int | float) and math.isfinite(value):

@@ -10,7 +10,7 @@ from roost.classad import Expr
 from .filters import answer, trust, universe
 from .machines import Machine, Slot
 from .shapes import Shape
-from .sizes import Request, size_text
+from .sizes import Request, amounts, size_text
 from .why import Clause
 
 
@@ -106,11 +106,6 @@ class Survey:
 
 
 _FLEXIBLE = Demand("its request_cpus, request_memory and request_disk", "request_memory")
-
-
-def amounts(request: Request) -> dict[str, int]:
-    sizes = {"cpus": request.cpus, "memory": request.memory_mb, "disk": request.disk_kb}
-    return dict(request.extras) | sizes
 
 
 def amount_text(name: str, amount: int) -> str:

@@ -1,6 +1,7 @@
 import hashlib
 
 import pytest
+from msgspec import structs
 
 from portal.jobs import actions, notify
 from portal.jobs.models import Event, Job, Output
@@ -260,3 +261,43 @@ def test_a_draining_machine_finishes_its_job_and_takes_no_other(sim):
     sim.do(notify.machine_changed, machine.row.pk)
     machine.end()
     assert counts(batch) == {"completed": 1, "idle": 1}
+
+
+def redivide(machine, *slots):
+    machine.advert = structs.replace(machine.advert, slots=list(slots))
+    machine.say(machine.advert)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("line", ["request_cpus = 2", "request_memory = 1024", "request_xy = 1"])
+def test_a_new_slot_does_not_offer_what_older_jobs_still_hold(sim, line, restart):
+    machine = sim.machine(slots=[slot(8, resources={"xy": 4})])
+    sim.submit(f"{line}\nqueue 4")
+    redivide(machine, *(slot(4, 2048, id=n, resources={"xy": 2}) for n in (1, 2)))
+    if restart:
+        sim.restart()
+        machine.connect()
+    batch = sim.submit(f"{line}\nqueue 4")
+    assert (counts(batch), sim.why(batch).code) == ({"idle": 4}, "machines_busy")
+    machine.end()
+    assert [claim.slot for claim in machine.claims] == [1, 1, 1, 2]
+
+
+def test_a_job_in_a_slot_that_is_gone_keeps_only_its_own_share(sim):
+    machine = sim.machine(slots=[slot(2, id=n, static=True) for n in (1, 2)])
+    sim.submit("requirements = SlotID == 2\nqueue")
+    redivide(machine, slot(4, 8192, 2 * 10**7))
+    batch = sim.submit("queue 4")
+    assert (counts(batch)["running"], sim.why(batch, 3).code) == (2, "machines_busy")
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_a_gpu_that_moves_to_another_slot_stays_with_its_job(sim, static):
+    first, second = ({"GPUs": [protocol.Device(id=name)]} for name in "ab")
+    machine = sim.machine(slots=[slot(1, devices=first), slot(1, id=2, devices=second)])
+    sim.submit("request_gpus = 1\nrequirements = SlotID == 1\nqueue")
+    redivide(machine, slot(1, devices=second), slot(1, id=2, devices=first, static=static))
+    batch = sim.submit("request_gpus = 1\nqueue")
+    assert counts(batch) == {"idle": 1}
+    machine.end()
+    assert counts(batch) == {"running": 1}
