@@ -11,7 +11,7 @@ from roost.reasons import Reason
 from . import advice
 from .advice import plural
 from .filters import is_true, objection
-from .gates import closed_gate
+from .gates import closed_gate, cores_allowed
 from .lanes import Lane, Waiter
 from .machines import Machine, Slot
 from .pool import Clock, Pool
@@ -119,6 +119,10 @@ class Explainer:
         if limit and waiter.batch.line.on_machine[machine.id] >= limit:
             return Reason.THROTTLED, f"max_jobs_per_machine allows {limit:g} of these jobs"
         sized = request.on(slot.ad()) or request
+        cores = slot.total.cpus if slot.static else sized.cpus
+        if cores > (allowed := cores_allowed(self.pool, waiter, request.cpus)):
+            takes = f"it would take {'a static slot of ' * slot.static}{plural(cores, 'core')}"
+            return Reason.THROTTLED, f"{takes}, and an admin's cap leaves it {allowed:g}"
         if not slot.fits(sized, shape) or objection(shape, slot, now):
             return Reason.BUSY, ""
         if machine.full:

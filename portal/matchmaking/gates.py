@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from roost.reasons import Reason
 
-from .lanes import Waiter
-from .pool import Clock, Pool
+from .lanes import Lane, Waiter
+from .pool import Budget, Clock, Pool
 
 _LAST_DATE = 250_000_000_000
 
@@ -47,13 +47,42 @@ def deferral(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | Non
 
 def caps(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | None:
     for account in waiter.accounts:
-        if account.max_cores is not None and account.cores + cores > account.max_cores:
-            return Gate(
-                Reason.THROTTLED,
-                f"An admin has capped {account.name} at {account.max_cores} cores:"
-                f" {account.cores} are in use, and it needs {cores}.",
-            )
+        if (most := account.max_cores) is None:
+            continue
+        if lack := _lack(pool, account, waiter, cores, cores, account.cores, most):
+            capped = f"{most} core{'' if most == 1 else 's'}"
+            return _throttled(f"An admin has capped {account.name} at {capped}: {lack}")
     return None
+
+
+def _lack(
+    pool: Pool, budget: Budget, waiter: Waiter, cores: int, needed: int, used: int, most: int
+) -> str:
+    """Why a cap or a limit has too little left, if it has."""
+    kept = _earmarked(pool, budget, waiter, cores)
+    if used + kept + needed <= most:
+        return ""
+    if needed > most:
+        return f"it needs {needed}, so it waits until an admin raises that."
+    in_use = f"{used} {'is' if used == 1 else 'are'} in use"
+    if used + needed <= most:
+        return f"{in_use}, and more is kept for a larger job that has waited longer."
+    is_kept = any(_is_for(lane, waiter, cores) for lane in pool.earmarks)
+    return f"{in_use}, and it needs {needed}." + (" Room is being kept for it." if is_kept else "")
+
+
+def _is_for(lane: Lane, waiter: Waiter, cores: int) -> bool:
+    return lane.waiter == waiter and lane.count > 0 and cores >= lane.head.request.cpus
+
+
+def _earmarked(pool: Pool, budget: Budget, waiter: Waiter, cores: int) -> int:
+    """For others. One earmark yields only to older ones, so no two jobs wait for each other."""
+    kept = 0
+    for lane, earmark in pool.earmarks.items():
+        if _is_for(lane, waiter, cores):
+            break
+        kept += earmark.amounts.get(budget, 0)
+    return kept
 
 
 def batch_limits(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | None:
@@ -78,11 +107,11 @@ def batch_limits(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate |
 def named_limits(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | None:
     for name, amount in waiter.terms.limits:
         limit = pool.limits[name]
-        if limit.max_running is not None and limit.running + amount > limit.max_running:
-            return _throttled(
-                f'The pool\'s limit "{name}" is {limit.max_running}:'
-                f" {limit.running} are in use, and it needs {amount}."
-            )
+        most = limit.max_running
+        if most is not None and (
+            lack := _lack(pool, limit, waiter, cores, amount, limit.running, most)
+        ):
+            return _throttled(f'The pool\'s limit "{name}" is {most}: {lack}')
         if (ready := limit.pace.ready_at()) > clock.now:
             rate = f"{limit.max_starts_per_second:g}"
             return _throttled(f'The pool\'s limit "{name}" starts {rate} jobs a second.', ready)
@@ -110,9 +139,19 @@ def closed_gate(pool: Pool, waiter: Waiter, cores: int, clock: Clock) -> Gate | 
     return None
 
 
-def cores_allowed(waiter: Waiter) -> float:
-    capped = (each.max_cores - each.cores for each in waiter.accounts if each.max_cores is not None)
-    return min(capped, default=math.inf)
+def waits_for_more_than_budgets(pool: Pool, waiter: Waiter, clock: Clock) -> bool:
+    others = (check for check in GATES if check not in (caps, named_limits))
+    return any(check(pool, waiter, 1, clock) for check in others)
+
+
+def cores_allowed(pool: Pool, waiter: Waiter, cores: int) -> float:
+    """To a job of at least so many `cores`."""
+    left = (
+        each.max_cores - each.cores - _earmarked(pool, each, waiter, cores)
+        for each in waiter.accounts
+        if each.max_cores is not None
+    )
+    return min(left, default=math.inf)
 
 
 def note_start(pool: Pool, waiter: Waiter, now: float) -> None:

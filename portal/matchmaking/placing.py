@@ -5,13 +5,13 @@ from bisect import insort
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from . import starvation
+from . import earmarks, starvation
 from .caches import Inputs
 from .filters import machine_rank, objection, rank
 from .gates import closed_gate, cores_allowed, note_start
 from .lanes import Lane, Run
 from .machines import Hold, Slot
-from .pool import Clock, Pool, Seat, seat_of
+from .pool import Budget, Clock, Pool, Seat, seat_of
 from .sizes import Request
 from .turns import Turns
 
@@ -43,12 +43,14 @@ class _Pass:
         self.wake_at = math.inf
         self.served: dict[Lane, None] = {}
         self.passed: list[Lane] = []  # their turn came, and their first job found no room
+        self.tight: dict[Lane, set[Budget]] = {}  # or it found too little of a cap or a limit
         self.warm: dict[Lane, tuple[Inputs, list[Slot]]] = {}
 
     def run(self) -> Placed:
         pool = self.pool
         changed, pool.changed_slots = list(pool.changed_slots), {}
         if pool.seats:
+            earmarks.review(pool, self.clock)
             self._serve_reservations(changed)
             self._serve_favourites(list(pool.open_slots) if pool.fresh_lanes else changed)
             roomy = [slot for slot in changed if slot.has_room]
@@ -88,6 +90,7 @@ class _Pass:
             for level in sorted(levels, reverse=True)[:-1]:
                 self._serve(levels[level], [slot], set())
         self.passed.clear()
+        self.tight.clear()
 
     def _serve(self, seats: Mapping[Seat, list[Lane]], slots: list[Slot], fresh: set[Lane]) -> None:
         """Tries the `fresh` lanes on every open slot, and the others on `slots`."""
@@ -101,7 +104,10 @@ class _Pass:
                     listed.pop()
             if not slots and not (fresh and everywhere):
                 break
-            if not lane.count or not (slots or lane in fresh) or self._gated(lane):
+            if not lane.count or not (slots or lane in fresh):
+                continue
+            if self._gated(lane, self._least_cores(lane)):
+                self._note_tight(lane)
                 continue
             if lane not in candidates:
                 candidates[lane] = self._by_rank(lane, everywhere if lane in fresh else slots)
@@ -109,19 +115,31 @@ class _Pass:
                 turns.again(lane)
                 continue
             # Under a cap, a job may have been left out for its cores rather than for room.
-            if (allowed := cores_allowed(lane.waiter)) == math.inf:
+            if (allowed := self._cores_allowed(lane)) == math.inf and not self.pool.earmarks:
                 fresh.discard(lane)
             else:
                 self.pool.fresh_lanes.add(lane)
+                self._note_tight(lane)
             if len(self.passed) >= _MAX_PASSED or lane.head.request.cpus > allowed:
                 continue
             if self._wants_open_slot(lane, slots or everywhere):
                 self.passed.append(lane)
 
+    def _note_tight(self, lane: Lane) -> None:
+        if len(self.tight) < _MAX_PASSED and (tight := earmarks.too_tight(self.pool, lane)):
+            self.tight[lane] = tight
+
+    def _least_cores(self, lane: Lane) -> int:
+        """A lane with an earmark starts no job but its first."""
+        return lane.head.request.cpus if lane in self.pool.earmarks else 1
+
+    def _cores_allowed(self, lane: Lane) -> float:
+        return cores_allowed(self.pool, lane.waiter, self._least_cores(lane))
+
     def _wants_open_slot(self, lane: Lane, slots: list[Slot]) -> bool:
         return any(starvation.could_run(lane, slot, self.now) for slot in slots[-50:])
 
-    def _gated(self, lane: Lane, cores: int = 1) -> bool:
+    def _gated(self, lane: Lane, cores: int) -> bool:
         gate = closed_gate(self.pool, lane.waiter, cores, self.clock)
         if gate:
             self.pool.fresh_lanes.add(lane)  # it has missed its look at the changed slots
@@ -181,22 +199,36 @@ class _Pass:
         if found is None or not self._takes_more(lane, slot):
             return False
         run, request = found
-        for other in self.passed if run is lane.head else (*self.passed, lane):
+        passed = self.passed
+        if run is not lane.head:
+            if lane.head.request.cpus <= self._cores_allowed(lane):
+                passed = [*passed, lane]
+            else:
+                self._note_tight(lane)
+        for other in passed:
             starvation.overtake(self.pool, other, slot, self.now)
         kept_for_it = slot.reservation and slot.reservation.lane is lane and run is lane.head
         if not kept_for_it and not starvation.admits(slot, lane, self.now):
             self.wake_at = min(self.wake_at, self.now + 1)
             return False
+        for other, tight in self.tight.items():
+            if earmarks.overtake(self.pool, other, tight, lane.waiter, slot, self.clock):
+                self.wake_at = self.now  # the lane may still fit in what is not earmarked
+                return False
         self._take(lane, run, request, slot)
         return True
 
     def _within(self, lane: Lane, slot: Slot) -> tuple[Run, Request] | None:
         """The lane's first job for which the slot has room now."""
-        allowed = cores_allowed(lane.waiter)
+        allowed = self._cores_allowed(lane)
         if slot.static and slot.total.cpus > allowed:
             return None
+        if self.pool.earmarks and self._gated(lane, self._least_cores(lane)):
+            return None  # by one that was made while it tried the slots
         cpus = min(slot.cpus, allowed)
         run = lane.first_within(cpus, slot.memory_mb, slot.disk_kb)
+        if run is not lane.head and lane in self.pool.earmarks:
+            return None
         request = run and (run.request.on(slot.ad()) if run.request.flexible else run.request)
         if run and request and request.cpus <= cpus and slot.fits(request, lane.waiter.terms.shape):
             return run, request
@@ -220,6 +252,8 @@ class _Pass:
         waiter, now = lane.waiter, self.now
         if run is lane.head:
             lane.overtaken = 0
+            self.tight.pop(lane, None)
+            self.pool.earmarks.pop(lane, None)
             reserved = self.pool.reserved.get(lane, [])
             if reserved and (slot in reserved or len(reserved) >= lane.count):
                 self.pool.unreserve(slot if slot in reserved else reserved[-1])
@@ -243,7 +277,9 @@ class _Pass:
             throttled = machine.advert.max_jobs is not None or machine.pace.count or machine.full
             if slot.has_room or slot.static or slot.reservation or slot.ranks or throttled:
                 continue
-            if machine.ready_at() > self.now or not self._runs_short_jobs(slot):
+            if machine.redivided or machine.ready_at() > self.now:
+                continue
+            if not self._runs_short_jobs(slot):
                 continue
             turns = Turns(self.pool.seats, self.now)
             for lane in turns:
@@ -282,6 +318,6 @@ def _may_go_ahead(lane: Lane, slot: Slot) -> bool:
         _is_short(waiter.batch.typical_seconds)
         and lane.count > slot.total.cpus  # the last ones go to whichever machine is free first
         and not (waiter.terms.restricted or request.extras or request.flexible)
-        and cores_allowed(waiter) == math.inf
+        and all(account.max_cores is None for account in waiter.accounts)
         and not slot.view(waiter.terms.shape.reads).reads_use
     )

@@ -31,6 +31,16 @@ class Limit:
     pace: Pace = field(default_factory=Pace)
 
 
+Budget = Account | Limit  # a cap on cores, or a named limit's count
+
+
+class Earmark(NamedTuple):
+    """What is kept of caps and limits for a lane's first job."""
+
+    slot: Slot  # one on which it could run
+    amounts: dict[Budget, int]
+
+
 class Seat(NamedTuple):
     """Where lanes take their turn: a user within a group, or alone."""
 
@@ -53,6 +63,7 @@ class Pool:
         self.open_slots: dict[Slot, None] = {}  # with a free core, on an available machine
         self.caches = Caches()
         self.reserved: dict[Lane, list[Slot]] = {}
+        self.earmarks: dict[Lane, Earmark] = {}  # the oldest first
         # A pass tries fresh lanes on every open slot, and the others only on the changed slots.
         self.fresh_lanes: set[Lane] = set()
         self.changed_slots: dict[Slot, None] = {}
@@ -132,6 +143,7 @@ class Pool:
         for account in waiter.accounts:
             account.lanes -= 1
         self.fresh_lanes.discard(lane)
+        self.earmarks.pop(lane, None)
         for slot in list(self.reserved.get(lane, ())):
             self.unreserve(slot)
 

@@ -2,7 +2,7 @@
 
 from .filters import objection
 from .lanes import Lane
-from .machines import Slot
+from .machines import Machine, Slot
 from .pool import Pool
 
 MIN_OVERTAKINGS = 4
@@ -18,21 +18,27 @@ def could_run(lane: Lane, slot: Slot, now: float) -> bool:
     return slot.could_hold(lane.head.request, shape) and not objection(shape, slot, now, empty=True)
 
 
+def may_add_to(lane: Lane, machine: Machine) -> bool:
+    limit = lane.waiter.terms.max_per_machine
+    return not limit or lane.waiter.batch.line.on_machine[machine.id] < limit
+
+
+def loses_patience(passed: Lane, now: float) -> bool:
+    """Counts one more overtaking."""
+    if not passed.overtaken:
+        passed.first_overtaken = now
+    passed.overtaken += 1
+    return passed.overtaken > MIN_OVERTAKINGS or now - passed.first_overtaken >= PATIENCE_SECONDS
+
+
 def overtake(pool: Pool, passed: Lane, slot: Slot, now: float) -> None:
     """A job is about to take room that `passed`, whose turn came first, is too large for."""
     if slot.static or slot.reservation or not passed.count or not could_run(passed, slot, now):
         return
-    limit = passed.waiter.terms.max_per_machine
-    if limit and passed.waiter.batch.line.on_machine[slot.machine.id] >= limit:
+    if not may_add_to(passed, slot.machine):
         return
-    if not passed.overtaken:
-        passed.first_overtaken = now
-    passed.overtaken += 1
-    patient = (
-        passed.overtaken <= MIN_OVERTAKINGS and now - passed.first_overtaken < PATIENCE_SECONDS
-    )
     wanted = min(passed.count, 1 + len(pool.machines) // _SLOTS_FOR_A_FURTHER_RESERVATION)
-    if not patient and len(pool.reserved.get(passed, ())) < wanted:
+    if loses_patience(passed, now) and len(pool.reserved.get(passed, ())) < wanted:
         pool.reserve(slot, passed, now)
 
 

@@ -12,9 +12,11 @@ from portal.dispatch import questions
 from portal.dispatch.roster import Roster
 from portal.dispatch.state import State
 from portal.jobs import ads
+from portal.matchmaking.advice import plural
 from portal.matchmaking.explain import Explainer
 from portal.matchmaking.pool import Clock, Pool
 from portal.matchmaking.shapes import Terms, terms_of
+from portal.matchmaking.sharing import Account
 from portal.matchmaking.sizes import DEFAULT_REQUESTS, request_of
 from portal.matchmaking.survey import machines_of
 from roost.classad import Ad
@@ -56,6 +58,7 @@ def _fit(roster: Roster, clock: Clock, owner: int, samples: Sequence[Sample]) ->
         terms, request = terms_of(ad, pool.machines_read), request_of(ad)
         fewest = min(fewest, len(machines_of(explainer.fitting(terms.shape, request))))
         found = list(_rights(roster, clock, owner, terms, sample))
+        found += _over_caps(account, terms, request.cpus, sample)
         if why := explainer.hopeless(terms.shape, request):
             worst = max(why.clauses, key=lambda clause: clause.removes, default=None)
             which = f"Job {sample.proc}: " if len(samples) > 1 and total else ""
@@ -95,6 +98,16 @@ def _rights(
                 " so it waits until an admin raises that."
             )
             yield _finding("warning", "over_limit", message, sample, "concurrency_limits")
+
+
+def _over_caps(owner: Account, terms: Terms, cores: int, sample: Sample) -> Iterator[Finding]:
+    for account in filter(None, (owner, owner.group_for(terms.group))):
+        if account.max_cores is not None and cores > account.max_cores:
+            message = (
+                f"A job needs {plural(cores, 'core')}, and {account.name} is capped at"
+                f" {account.max_cores}, so it waits until an admin raises that."
+            )
+            yield _finding("warning", "over_cap", message, sample, "request_cpus")
 
 
 def _finding(

@@ -122,6 +122,70 @@ def test_a_large_job_is_not_starved_by_its_own_batch(sim):
     assert machine.jobs == [(batch.pk, 1)]
 
 
+def under_a_budget(sim, bob, budget, large="4"):
+    """A stream of small jobs fills a budget of 4 on a roomy machine, and a large one waits."""
+    Limit.objects.create(name="db", max_running=4)
+    if budget == "user":
+        UserShare.objects.create(user=sim.user, max_cores=4)
+    if budget == "group":
+        UserGroup.objects.create(name="physics", max_cores=4).members.set([sim.user, bob])
+    line = "concurrency_limits = db:" if budget == "limit" else "request_cpus = "
+    machine, small = sim.machine(cpus=16), sim.submit(f"{line}1\nqueue 100")
+    batch = sim.submit(f"{line}{large}\nqueue", user=sim.user if budget == "user" else bob)
+    for _ in range(6):
+        machine.end()
+    return machine, small, batch
+
+
+@pytest.mark.parametrize("budget", ["user", "group", "limit"])
+def test_a_large_job_is_not_starved_within_a_cap_or_a_limit(sim, bob, budget):
+    machine, small, large = under_a_budget(sim, bob, budget)
+    assert "kept for it" in sim.why(large).message
+    assert "kept for a larger job" in sim.why(small, 99).message
+    machine.end()
+    machine.end()
+    assert machine.jobs == [(large.pk, 0)]
+    machine.end()
+    assert len(machine.claims) == 4
+
+
+@pytest.mark.parametrize("budget", ["user", "limit"])
+@pytest.mark.parametrize("large", ["5", "4\nrequest_memory = 1TB", "4\nrequirements = false"])
+def test_nothing_of_a_budget_is_kept_for_a_job_that_would_not_start(sim, bob, budget, large):
+    machine, _, _ = under_a_budget(sim, bob, budget, large)
+    assert len(machine.claims) == 4
+
+
+def test_a_budget_kept_for_a_removed_job_is_free_again(sim, bob):
+    machine, _, large = under_a_budget(sim, bob, "limit")
+    sim.do(actions.remove, bob, large)
+    assert len(machine.claims) == 4
+
+
+@pytest.mark.parametrize(("large", "running"), [(4, 1), (8, 4)])
+def test_under_a_cap_a_batch_neither_starves_its_large_job_nor_sticks_behind_it(
+    sim, large, running
+):
+    UserShare.objects.create(user=sim.user, max_cores=4)
+    machine = sim.machine(cpus=16)
+    batch = sim.submit(f"request_cpus = $(c)\nqueue c in 1 {large} " + "1 " * 100)
+    for _ in range(12):
+        if (batch.pk, 1) not in machine.jobs:
+            machine.end()
+    assert len(machine.claims) == running
+
+
+def test_a_job_that_no_cap_would_let_start_is_told_so(sim):
+    UserShare.objects.create(user=sim.user, max_cores=1)
+    sim.machine(slots=[slot(4, static=True)])
+    large = sim.submit("request_cpus = 2\nqueue")
+    assert [(each["code"], each["line"]) for each in large.findings] == [("over_cap", 2)]
+    assert "at 1 core: it needs 2, so it waits until an admin raises" in sim.why(large).message
+    assert (
+        "a static slot of 4 cores, and an admin's cap leaves it 1" in sim.why(sim.submit()).message
+    )
+
+
 def test_short_jobs_use_the_room_that_a_large_one_cannot_have_yet(sim):
     machine = sim.machine(cpus=4)
     sim.submit()

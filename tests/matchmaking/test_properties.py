@@ -131,6 +131,7 @@ def check_no_job_could_start(world):
                 cores = slot.total.cpus if slot.static else run.request.cpus
                 assert (
                     slot.reservation
+                    or (lane in pool.earmarks and run is not lane.head)
                     or not slot.fits(run.request, shape)
                     or closed_gate(pool, waiter, cores, world.clock)
                     or shape.ad.evaluate("Requirements", slot.ad()) is False
