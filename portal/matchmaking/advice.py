@@ -1,5 +1,6 @@
 """Words for a demand that machines do not meet, and the nearest one that they would."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -97,7 +98,7 @@ def _for_clause(
     if quoted := _with_quotes(survey, clause, slots):
         fixes = [_rewritten(survey, demand, quoted)] if own else []
         return Advice(f"{told} Text needs double quotes: {quoted}.", fixes + dropped)
-    if unknown := _unknown_name(survey, clause):
+    if unknown := _unknown_name(survey, clause) or _unreadable_data_set(clause, slots):
         return Advice(f"{told} {unknown}", dropped)
     compared = _compared(survey, clause)
     if compared is None:
@@ -151,6 +152,17 @@ def _unknown_name(survey: Survey, clause: Expr) -> str | None:
     return None
 
 
+def _unreadable_data_set(clause: Expr, slots: list[Slot]) -> str | None:
+    for name in re.findall(r"(?i)\bHasDataset_(\w+)", clause.text):
+        found = {
+            slot.machine.name: slot.empty_ad.find(f"hasdataset_{name.lower()}") for slot in slots
+        }
+        unreadable = [machine for machine, value in found.items() if value is False]
+        if unreadable and True not in found.values():
+            return f"On {min(unreadable)}, a job's account cannot read the path of DATASET_{name}."
+    return None
+
+
 @lru_cache(maxsize=32)  # a run of submits asks the same each time
 def _near(name: str, known: tuple[str, ...]) -> list[str]:
     return get_close_matches(name, known, n=1, cutoff=0.75)
@@ -179,7 +191,9 @@ def _nearest(
             operator[0], ("nearest", "==")
         )
         return f"The {word} value is {literal(best)}.", f"{side} {symbol} {literal(best)}"
-    counts = Counter(value for value in values if isinstance(value, str))
+    counts = Counter(value for value in values if isinstance(value, str) and value)
+    if not counts and "" in values:
+        return f"None has a {side}.", None
     if not counts or not isinstance(wanted, str):
         return "", None
     spelled = {value.lower(): value for value in counts}

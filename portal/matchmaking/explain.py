@@ -24,8 +24,10 @@ from .why import Why
 
 _OWNER_SIGNS = {"keyboardidle", "consoleidle"}
 _LOAD_SIGNS = {"loadavg", "totalloadavg", "condorloadavg", "totalcondorloadavg", "foreignloadavg"}
+_CLOCK_SIGNS = {"clockday", "clockmin"}
 _MAX_LANES_LOOKED_AT = 200
 _MAX_IN_FULL = 100
+_MAX_DETAILS = 4
 # Of the machines' answers, the one nearest to a start is the job's.
 _NEAREST_FIRST = (
     *(Reason.STARTING, Reason.THROTTLED, Reason.OTHERS_AHEAD, Reason.BUSY, Reason.OWNER_ACTIVE),
@@ -126,10 +128,13 @@ class Explainer:
         if not slot.fits(sized, shape) or objection(shape, slot, now):
             return Reason.BUSY, ""
         if machine.full:
-            return Reason.THROTTLED, f"MAX_JOBS allows {advert.max_jobs} jobs at once"
+            return (
+                Reason.THROTTLED,
+                f"MAX_JOBS allows {plural(advert.max_jobs or 0, 'job')} at once",
+            )
         if machine.pace.count:
             pace = f"{plural(advert.start_count, 'start')} in {advert.start_seconds:g} s"
-            return Reason.THROTTLED, f"JOB_START_COUNT and JOB_START_DELAY allow {pace}"
+            return Reason.THROTTLED, f"MAX_STARTS_PER_SECOND or JOB_START_DELAY allows {pace}"
         if slot.reservation and slot.reservation.lane.waiter != waiter:
             return Reason.OTHERS_AHEAD, ""
         return Reason.STARTING, ""
@@ -144,10 +149,14 @@ class Explainer:
             return Why(reason, "The free room is kept for a larger job that has waited longer.")
         if reason is Reason.BUSY:
             return self._busy(waiter, answers)
-        detail = Counter(slots.values()).most_common(1)[0][0]
-        named = _named({slot.machine for slot, each in slots.items() if each == detail})
+        commonest = [
+            (_named({slot.machine for slot, each in slots.items() if each == detail}), detail)
+            for detail, _ in Counter(slots.values()).most_common(_MAX_DETAILS)
+        ]
         if reason is Reason.OFFLINE:
-            return Why(reason, f"No machine that fits takes jobs now. {named}: {detail}.")
+            listed = " ".join(f"{named}: {detail}." for named, detail in commonest)
+            return Why(reason, f"No machine that fits takes jobs now. {listed}")
+        named, detail = commonest[0]
         if reason is Reason.OWNER_ACTIVE:
             return Why(reason, f"The owner is at the desk of {named} ({detail}).")
         if reason is Reason.THROTTLED:
@@ -191,12 +200,17 @@ def _refusal(shape: Shape, slot: Slot) -> tuple[Reason, str]:
     ad, start = slot.empty_ad, slot.empty_ad.lookup("start")
     clauses = start.clauses() if start else []
     false = [clause for clause in clauses if not is_true(clause.evaluate(ad, shape.ad))]
-    for signs, reason in ((_OWNER_SIGNS, Reason.OWNER_ACTIVE), (_LOAD_SIGNS, Reason.THROTTLED)):
+    if start is None or any(str(each).lower() == "false" for each in false):
+        return Reason.MACHINE_POLICY, "its START lets no job start"
+    for signs, reason, lead in (
+        (_OWNER_SIGNS, Reason.OWNER_ACTIVE, "START needs"),
+        (_LOAD_SIGNS, Reason.THROTTLED, "the load is too high, as MAX_LOAD or START needs"),
+        (_CLOCK_SIGNS, Reason.MACHINE_POLICY, "it is not the hour for it, as START needs"),
+    ):
         telling = [each for each in false if not signs.isdisjoint(ad.closure(each.references.all))]
         about_job = [each for each in false if each not in telling and each.references.target]
         if telling and not about_job:
-            lead = "the load is too high, as " if reason is Reason.THROTTLED else ""
-            return reason, f"{lead}START needs {telling[0]}"
+            return reason, f"{lead} {telling[0]}"
     return Reason.MACHINE_POLICY, f"START needs {false[0] if false else start}"
 
 

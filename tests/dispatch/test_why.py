@@ -29,6 +29,11 @@ def test_an_empty_pool_is_a_reason_of_its_own(sim):
         ("requirements = Speed > 9 && Cpus > 0", "meets Speed > 9. The largest value is 7."),
         ("requirements = 2 >= TARGET.Speed", "The smallest value is 3."),
         ('requirements = Machine == "bgi"', 'They have "big", "small".'),
+        ('requirements = MachineGroup == "lab"', "None has a MachineGroup."),
+        (
+            "requirements = HasDataset_G",
+            "On big, a job's account cannot read the path of DATASET_G.",
+        ),
         ("requirements = Machine == Big", 'Text needs double quotes: Machine == "big".'),
         ("requirements = HasMatlb", "None has the attribute HasMatlb. Did you mean HasMatlab?"),
         (
@@ -39,7 +44,7 @@ def test_an_empty_pool_is_a_reason_of_its_own(sim):
 )
 def test_a_job_that_never_fits_is_told_the_nearest_value_and_the_fix_works(sim, line, message):
     sim.machine("small", cpus=4, ad={"Speed": "3", "HasMatlab": "true"})
-    sim.machine("big", cpus=16, memory=32768, ad={"Speed": "7"})
+    sim.machine("big", cpus=16, memory=32768, ad={"Speed": "7", "HasDataset_g": "false"})
     batch = sim.submit(f"{line}\nqueue")
     why = sim.why(batch)
     assert why.code == "never_fits"
@@ -130,6 +135,10 @@ def test_others_ahead_are_named(sim, bob):
             "at the desk of m",
         ),
         ({"ad": {"Start": "true && TARGET.Vip"}}, "machine_policy", "START needs TARGET.Vip"),
+        ({"ad": {"Start": "false"}}, "machine_policy", "its START lets no job start"),
+        ({"ad": {"Start": "ClockDay == 0", "ClockDay": "4"}}, "machine_policy", "not the hour"),
+        ({"ad": {"Start": "LoadAvg <= 1", "LoadAvg": "4"}}, "throttled", "MAX_LOAD or START"),
+        ({"max_jobs": 0}, "throttled", "MAX_JOBS allows 0 jobs"),
         ({"paused": "its disk is full"}, "machines_offline", "its disk is full"),
         ({"row": {"standing": "draining"}}, "machines_offline", "draining"),
         ({"runs_anyone": False}, "not_trusted", "TRUST_ALL_USERS"),
@@ -140,6 +149,12 @@ def test_a_machine_that_fits_but_declines_gives_its_reason(sim, bob, machine, co
     why = sim.why(sim.submit(user=bob))
     assert why.code == code
     assert words in why.message
+
+
+def test_machines_that_take_no_jobs_each_give_their_own_reason(sim):
+    sim.machine("a", row={"standing": "retired"})
+    sim.machine("b", row={"standing": "paused"})
+    assert sim.why(sim.submit()).message.endswith("a: retired. b: paused.")
 
 
 def test_a_check_counts_the_machines_that_fit_and_points_at_the_line(sim):
