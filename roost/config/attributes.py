@@ -1,6 +1,7 @@
 """What the configuration puts into the ads: policy expressions and STARTD_ATTRS."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 
 from roost import classad
@@ -24,6 +25,11 @@ _USUAL_ATTRIBUTES = (
 _SPELLINGS = {name.lower(): name for name in _USUAL_ATTRIBUTES}
 _MEANT = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 _MEANT |= {name.lower(): f"$({name})" for name in HELPERS if name.lower() not in _SPELLINGS}
+# A name in mixed case, such as MachineOwner, is more likely an attribute than text.
+_UNQUOTED = re.compile(
+    r"\b(?i:Owner|User|AcctGroup|JobBatchName|Machine|MachineGroup|OpSys|Arch|State|Activity)"
+    r"\s*(?:==|!=|=[?!]=)\s*([A-Za-z][a-z\d_]*|[A-Z][A-Z\d_]*)\b(?![.(])"
+)
 
 
 def _most_specific(table: Table, name: str, prefixes: Sequence[str]) -> str:
@@ -59,6 +65,13 @@ def _point_out_slips(table: Table, name: str, text: str) -> None:
         if meant and word not in (each.lower() for each in table.words("STARTD_ATTRS")):
             problem = f'reads "{word}", which Roost does not set. Did you mean {meant}?'
             table.warn(name, problem, "unknown-attribute")
+    for word in _UNQUOTED.findall(text)[:50]:
+        is_attribute = word.lower() in _SPELLINGS or table.has(word)
+        if word.lower() in references.bare and not is_attribute:
+            problem = (
+                f'reads {word} as an attribute. If it is text, write "{word}" in double quotes.'
+            )
+            table.warn(name, problem, "unquoted-text")
 
 
 def published(table: Table, prefixes: Sequence[str] = ()) -> AdText:

@@ -144,7 +144,8 @@ def _without(table: Table, total: int, setting: str, unit: int | None) -> int:
     """A line for the whole pool may leave a small machine nothing. Its owner still comes first."""
     left = total - table.number(setting, unit)
     if left <= 0:
-        table.warn(setting, f"leaves none of the {total:,} to jobs.", "nothing-left")
+        whole = f"{total:,} MB" if unit else f"{total:,} core{'' if total == 1 else 's'}"
+        table.warn(setting, f"leaves none of the {whole} to jobs.", "nothing-left")
     return max(left, 0)
 
 
@@ -159,6 +160,12 @@ def _start_limits(table: Table) -> list[StartLimit]:
     if rate := table.real("MAX_STARTS_PER_SECOND"):
         count = max(int(rate), 1)
         limits.append(StartLimit(count, min(max(count / rate, 1), 1e9)))
+    elif rate == 0:
+        table.warn(
+            "MAX_STARTS_PER_SECOND",
+            'is 0, which is no limit. To start no jobs, write "MAX_JOBS = 0".',
+            "no-limit",
+        )
     return sorted(limits, key=lambda limit: limit.starts / limit.seconds)
 
 

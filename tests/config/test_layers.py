@@ -236,3 +236,17 @@ def test_a_bad_value_in_a_preset_is_blamed_on_the_line_that_has_it(preset, name,
     (found,) = check_layer(f"POLICY = {preset}\n{name} = {value}")
     assert (found.level, found.line) == ("error", 2)
     assert found.message.startswith(f"{name} must be a number, such as {HELPERS[name]}")
+
+
+@pytest.mark.parametrize(
+    ("line", "codes"),
+    [
+        ("START = Owner == bob", ["unquoted-text"]),
+        ("PREEMPT = Activity =?= Suspended && TARGET.Owner != guest", ["unquoted-text"] * 2),
+        ('START = Owner == "bob" || Owner == MachineOwner || Owner =?= undefined', []),
+        ('Boss = "bob"\nSTARTD_ATTRS = Boss\nRANK = Owner == Boss', []),
+        ("MAX_STARTS_PER_SECOND = 0", ["no-limit"]),
+    ],
+)
+def test_a_value_that_does_not_mean_what_it_seems_to_brings_a_warning(line, codes):
+    assert [each.code for each in check_layer(line)] == codes

@@ -55,7 +55,7 @@ def test_a_machine_with_nothing_to_spare_offers_nothing_and_says_so(tmp_path):
     configuration = Configuration(tmp_path / "local", "m", DETECTED)
     configuration.fit(2**40, [])
     assert [slot.cpus for slot in configuration.settings.slots] == [0]
-    assert "leaves none of the 8 to jobs" in configuration.settings.problems[0]
+    assert "leaves none of the 8 cores to jobs" in configuration.settings.problems[0]
 
 
 def test_a_slots_own_line_beats_its_types_and_the_machines(read):
