@@ -55,9 +55,11 @@ def group_named(name: str) -> UserGroup:
 
 
 def change_group(name: str, change: GroupShareChange, *, must_be_new: bool = False) -> UserGroup:
-    """Makes the group if there is none."""
+    """Makes the group if there is none, unless it is to lose members: that name is a slip."""
     name = names.checked(name, "group")
     with write():
+        if change.remove and not must_be_new:
+            group_named(name)
         group, made = UserGroup.objects.get_or_create(name__iexact=name, defaults={"name": name})
         if must_be_new and not made:
             raise _taken("group", group.name)

@@ -61,6 +61,11 @@ def test_joining_and_deleting_a_group_reach_jobs_that_already_wait(sim, call, bo
     call("delete", "sharing/groups/physics/", status=404)
 
 
+def test_removing_a_member_from_a_mistyped_group_makes_no_group(call):
+    call("patch", "sharing/groups/phisics/", {"remove": ["alice"]}, 404)
+    assert call("get", "sharing/")["groups"] == []
+
+
 def test_deleting_a_limit_frees_its_jobs(sim, call):
     call("patch", "sharing/limits/db/", {"max_running": 0})
     machine = sim.machine(cpus=4)
