@@ -114,6 +114,10 @@ def save(scope: Scope, text: str, version: str) -> Layer:
             layer.save()
             notify.pool_changed()
             notify.publish("machine", scope.machines().values_list("pk", flat=True))
+    if scope.group and text and not scope.machines().exists():
+        command = f"roost machine NAME --group {scope.group}"
+        message = f'No machine is in this group yet. Add one with "{command}".'
+        findings.append(Finding("warning", "empty-group", None, message, scope.name))
     return msgspec.structs.replace(_record(layer), findings=findings)
 
 

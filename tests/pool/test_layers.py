@@ -150,3 +150,10 @@ def test_the_page_shows_a_rival_edit_before_it_lets_it_be_replaced(call, visit):
     page = visit(EDITOR, form, 200)
     assert all(text in page for text in ("MAX_JOBS = 1", "MAX_JOBS = 2", rival["version"]))
     assert call("get", POOL)["text"] == rival["text"]
+
+
+def test_a_layer_for_a_group_without_machines_says_so(sim, call):
+    sim.machine(row={"group": "desktops"})
+    assert put(call, "configuration/groups/desktops/", "MAX_JOBS = 1")["findings"] == []
+    [found] = put(call, "configuration/groups/desktop/", "MAX_JOBS = 1")["findings"]
+    assert (found["level"], found["code"]) == ("warning", "empty-group")
