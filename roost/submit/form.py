@@ -23,7 +23,7 @@ _HEADING = re.compile(r"(?<!\$)\$\(((?:[^()$\"':]|\([^()$\"':]*+\))*+)\)|\{([^{}
 _PREFIX = "row."
 
 
-class Form(Struct, kw_only=True):
+class Form(Struct, kw_only=True, forbid_unknown_fields=True):
     """Give at most one of `each_file` and `table`; `count` then repeats each of their jobs."""
 
     program: str = ""

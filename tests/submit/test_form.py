@@ -1,6 +1,7 @@
 import csv
 import io
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -137,3 +138,8 @@ def test_a_column_may_be_named_by_its_heading(heading):
     files = {"t.csv": f"id,{heading}\n1,a b\n"}
     typed = f"$({heading}) -x={{{heading}}} {{no column}}"
     assert argv(files, table="t.csv", arguments=typed) == [["a b", "-x=a b", "{no", "column}"]]
+
+
+def test_a_mistyped_field_is_refused():
+    with pytest.raises(msgspec.ValidationError, match="cores"):
+        msgspec.convert({"program": "run.sh", "cores": 4}, Form)
