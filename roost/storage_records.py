@@ -18,8 +18,9 @@ def parse_size(text: str) -> int:
     """As "500 GB", where a GB is 1,024 MB. A bare number is refused: it could mean anything."""
     if match := _SIZE.fullmatch("0B" if text.strip() == "0" else text.strip().upper()):
         amount = int(Decimal(match[1]) * 1024 ** " KMGTP".index(match[2] or " "))
-        if amount <= MAX_QUOTA:
-            return amount
+        if amount > MAX_QUOTA:
+            raise ValueError(f'"{text[:40]}" is too large. The most is {MAX_QUOTA // 2**50}PB.')
+        return amount
     raise ValueError(f'"{text[:40]}" is not a size. Write it with a unit, as 500GB or 1.5TB.')
 
 

@@ -75,7 +75,7 @@ def test_the_pages_set_and_show_quotas_and_keep_and_delete(sim, alice, admin, cl
 
 @pytest.mark.parametrize("text", ["500", "", "-1GB", "1e9B", "5 XB", "9999PB", "1,5GB"])
 def test_what_is_no_size_is_refused(text):
-    with pytest.raises(ValueError, match="is not a size"):
+    with pytest.raises(ValueError, match="too large" if "PB" in text else "is not a size"):
         parse_size(text)
 
 
