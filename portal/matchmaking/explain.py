@@ -16,7 +16,7 @@ from .lanes import Lane, Waiter
 from .machines import Machine, Slot
 from .pool import Clock, Pool
 from .shapes import Shape
-from .sizes import Request
+from .sizes import Request, amounts
 from .starvation import could_run
 from .survey import Demand, Kind, Survey, machines_of
 from .turns import Turns
@@ -102,6 +102,9 @@ class Explainer:
             answers.setdefault(reason, {})[slot] = detail
         reason = min(answers, key=_NEAREST_FIRST.index)
         why = structs.replace(self._summed_up(waiter, reason, answers), clauses=table)
+        is_own = survey.names_amounts and reason is Reason.BUSY
+        if is_own and (scarce := _scarce(survey.shape, request, answers[reason])):
+            why = structs.replace(why, message=f"{why.message} {scarce}")
         if more := advice.for_more_machines(survey, request, machines_of(kinds)):
             return structs.replace(why, message=f"{why.message} {more.message}", fixes=more.fixes)
         return why
@@ -193,6 +196,18 @@ class Explainer:
             ):
                 return lane
         return None
+
+
+def _scarce(shape: Shape, request: Request, slots: Iterable[Slot]) -> str:
+    """A machine with idle cores does not look busy, so this names what it has run out of."""
+    names: set[str] = set()
+    for slot in slots:
+        if slot.has_room and slot.cpus >= request.cpus:
+            free = {"memory": slot.memory_mb, "disk": slot.disk_kb, **slot.extras}
+            free |= {name: len(slot.suitable_devices(name, shape, False)) for name in slot.devices}
+            names |= {name for name, n in amounts(request).items() if free.get(name, n) < n}
+    asked = " and ".join(f"request_{name}" for name in sorted(names))
+    return asked and f"Cores are free, but other jobs leave too little for its {asked}."
 
 
 def _refusal(shape: Shape, slot: Slot) -> tuple[Reason, str]:

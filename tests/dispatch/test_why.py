@@ -10,7 +10,7 @@ from portal.pool.models import Limit
 from roost.protocol import Progress
 from roost.reasons import Reason
 from roost.submit.source import Source
-from tests.dispatch.simulation import counts, upload
+from tests.dispatch.simulation import counts, slot, upload
 
 
 def test_an_empty_pool_is_a_reason_of_its_own(sim):
@@ -104,6 +104,14 @@ def test_a_busy_pool_says_what_a_smaller_request_would_gain(sim):
     assert why.code == "machines_busy"
     assert why.message.endswith("At 15 GB, 12 more machines would fit.")
     assert why.fixes[0].settings == {"request_memory": "15360MB"}
+
+
+@pytest.mark.parametrize("line", ["request_memory = 3000", "request_tapes = 1"])
+def test_a_busy_machine_with_free_cores_says_what_it_has_run_out_of(sim, line):
+    sim.machine(slots=[slot(8, resources={"Tapes": 1})])
+    why = sim.why(sim.submit(f"{line}\nqueue 2"), 1)
+    assert why.code == "machines_busy"
+    assert why.message.endswith(f"leave too little for its {line.split()[0]}.")
 
 
 def test_thousands_of_sizes_share_a_few_true_answers(sim):
