@@ -253,7 +253,8 @@ class _Pass:
         if run is lane.head:
             lane.overtaken = 0
             self.tight.pop(lane, None)
-            self.pool.earmarks.pop(lane, None)
+            if self.pool.earmarks.pop(lane, None):
+                self.wake_at = now  # what it held back may fit on slots that this pass has left
             reserved = self.pool.reserved.get(lane, [])
             if reserved and (slot in reserved or len(reserved) >= lane.count):
                 self.pool.unreserve(slot if slot in reserved else reserved[-1])

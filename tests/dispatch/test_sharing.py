@@ -175,6 +175,19 @@ def test_under_a_cap_a_batch_neither_starves_its_large_job_nor_sticks_behind_it(
     assert len(machine.claims) == running
 
 
+def test_what_was_kept_for_a_static_slot_is_free_once_the_job_starts_elsewhere(sim):
+    UserShare.objects.create(user=sim.user, max_cores=4)
+    machine = sim.machine("small", slots=[slot(1, id=n) for n in range(1, 5)])
+    sim.machine("static", slots=[slot(4, static=True)], ad={"Start": "TARGET.RequestCpus > 1"})
+    sim.submit('priority = 1\nrequirements = SlotType =!= "Static"\nqueue 4')
+    large = sim.submit("request_cpus = $(c)\nqueue c in 2 " + "1 " * 100)
+    for _ in range(7):
+        machine.end()
+    assert len(machine.claims) == 1
+    sim.machine("new", cpus=2)
+    assert (len(machine.claims), counts(large)["running"]) == (2, 3)
+
+
 def test_a_job_that_no_cap_would_let_start_is_told_so(sim):
     UserShare.objects.create(user=sim.user, max_cores=1)
     sim.machine(slots=[slot(4, static=True)])
