@@ -85,8 +85,9 @@ class Link:
                 if time.monotonic() - began > STEADY_SECONDS and self._advertised:
                     waits, known = pauses(), ""
                 if cause != known:
+                    known = cause
                     log.warning(
-                        "No link to %s: %s. Trying again.", self._portal.url, known := cause
+                        "No link to %s: %s. Trying again.", self._portal.url, cause.rstrip(".")
                     )
             self._advertised = None
             await asyncio.sleep(next(waits))

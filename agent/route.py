@@ -193,8 +193,8 @@ class Route:
         return Obstacle(
             "connection",
             f"Cannot reach {url}: {cause}.",
-            "Check that the portal runs with --host 0.0.0.0, that no firewall blocks its port, "
-            "and whether this network needs --proxy.",
+            "Check that the portal runs (roost up needs --host 0.0.0.0), that no firewall blocks "
+            "its port, and whether this network needs --proxy.",
         )
 
 
