@@ -179,7 +179,8 @@ class _Writer:
         from .tables import variable_name
 
         key = variable_name(match[1] or match[2] or "").lower()
-        return f"$({key})" if key in self._variables else match[0]
+        # In braces, since a $(macro) between other braces is text, as in awk's {print $(NF)}.
+        return f"{{{key}}}" if key in self._variables else match[0]
 
     def _word(self, word: str) -> str:
         pieces, done, quoted = [], 0, not word or bool(re.search(r"[\s']", word))

@@ -46,9 +46,9 @@ def test_a_value_is_one_argument_whatever_it_holds(jobs, name):
 
 
 def test_arguments_may_be_a_list_and_other_braces_stay(jobs):
-    words = ["it's", '{"n": {n}}', "{print}", "${n2}", "", 7]
+    words = ["it's", '{"n": {n}}', "{print $(NF)}", "{a $(n)}", "${n2}", "", 7]
     (job,) = jobs(words, {"n": [3], "unused": [1]})
-    assert job["arguments"] == ["it's", '{"n": 3}', "{print}", "${n2}", "", "7"]
+    assert job["arguments"] == ["it's", '{"n": 3}', "{print $(NF)}", "{a 3}", "${n2}", "", "7"]
 
 
 @pytest.mark.parametrize(
