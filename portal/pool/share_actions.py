@@ -55,10 +55,10 @@ def group_named(name: str) -> UserGroup:
 
 
 def change_group(name: str, change: GroupShareChange, *, must_be_new: bool = False) -> UserGroup:
-    """Makes the group if there is none, unless it is to lose members: that name is a slip."""
+    """Makes the group if there is none, unless it is only to lose members: that name is a slip."""
     name = names.checked(name, "group")
     with write():
-        if change.remove and not must_be_new:
+        if change.remove and not (change.add or must_be_new):
             group_named(name)
         group, made = UserGroup.objects.get_or_create(name__iexact=name, defaults={"name": name})
         if must_be_new and not made:
