@@ -61,7 +61,7 @@ def test_the_script_starts_the_stack_restarts_a_member_follows_the_ca_and_leaves
 
         def serves_under_the_new_ca():
             context = ssl.create_default_context(cadata=Layout(root).authority())
-            with suppress(ssl.SSLCertVerificationError):
+            with suppress(OSError):  # the old certificate, or a reload under way
                 with socket.create_connection(("127.0.0.1", port)) as plain:
                     context.wrap_socket(plain, server_hostname="127.0.0.1").close()
                 return True

@@ -231,10 +231,10 @@ def test_with_no_dispatcher_a_submit_is_kept_and_announced_by_notify(stack):
     hears(stack, listener, "listening")
     jobs = Waiters(stack, "queue")
     hears(stack, listener, f"batch_order [{jobs.batch}]")
-    listener.stop()
+    listener.stop()  # it held the office, which each web process remembers for a moment
     for path in (f"batches/{jobs.batch}/why/", f"jobs/{jobs.batch}.0/why/"):
-        assert stack.get(path)["code"] == "no_dispatcher"
-    assert "no active dispatcher" in stack.roost("q").stdout
+        stack.wait_until(lambda path=path: stack.get(path)["code"] == "no_dispatcher", path)
+    stack.wait_until(lambda: "no active dispatcher" in stack.roost("q").stdout, "roost q")
     stack.start_portal()
     ends_with_its_first_attempt(jobs)
 
