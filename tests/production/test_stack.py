@@ -1,5 +1,6 @@
 """What only the production stack has, and the loss of each of its members."""
 
+import asyncio
 import hashlib
 import os
 import signal
@@ -11,7 +12,7 @@ from pathlib import Path
 import psycopg2
 import pytest
 import requests
-from websockets.sync.client import connect
+from websockets.asyncio.client import connect
 
 from roost import Client
 from tests.e2e.waiters import Waiters
@@ -214,10 +215,17 @@ def test_a_live_page_follows_a_batch(stack):
         cookie = {"Cookie": f"roost_session={browser.cookies['roost_session']}"}
     context = ssl.create_default_context(cafile=stack.authority())
     url = stack.url.replace("http", "ws") + "/live/queue/"
-    with connect(url, ssl=context, origin=stack.url, additional_headers=cookie, proxy=None) as page:
-        page.recv(60)
-        row = f'data-batch=\\"{runs_a_job(stack).batch}\\"'
-        assert any(row in page.recv(60) for _ in range(10))
+    options = {"ssl": context, "origin": stack.url, "additional_headers": cookie, "proxy": None}
+
+    # The library's threaded client reads and writes a TLS socket at once, and now and then hangs.
+    async def follow():
+        async with asyncio.timeout(120), connect(url, open_timeout=None, **options) as page:
+            await page.recv()
+            jobs = await asyncio.to_thread(runs_a_job, stack)
+            while f'data-batch=\\"{jobs.batch}\\"' not in await page.recv():
+                pass
+
+    asyncio.run(follow())
 
 
 def test_with_no_dispatcher_a_submit_is_kept_and_announced_by_notify(stack):
