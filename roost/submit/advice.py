@@ -21,6 +21,7 @@ _JOINED_NEW = re.compile(r'[" ](\w++)=[^= ]*?(?:[;,] ?)([A-Z_][A-Z_\d]*+)=')
 _SPACED_MACRO = re.compile(r"(?<!\$)\$\((\w[\w -]{0,60})\)")
 _CALCULATING_MACRO = re.compile(r"(?<!\$)\$\(((\w{1,60}) ?[-+*%] ?\d{1,9})\)")
 _UNCLOSED_MACRO = re.compile(r"(?<!\$)\$\((\w{1,60}+)[^()]*+(?:$|(?<=\$)\([^()]*+\)[^()]*+$)")
+_SHORT_REQUEST = re.compile(r"request_[a-z]")
 _WORD = re.compile(r"[\w.]+")
 _NAMES = [command.name.lower() for command in commands.COMMANDS if "<" not in command.name]
 _RESOURCES = ("request_cpus", "request_memory", "request_disk", "request_gpus")
@@ -165,11 +166,20 @@ def _about_name(name: str, definition: Definition, mentions: Mentions) -> Findin
         message = f'{typed} asks for a custom resource named "{typed[8:]}". Did you mean {near}?'
     elif name in mentions:
         return None
+    elif _SHORT_REQUEST.fullmatch(name):
+        code, message = "no-effect", _about_short_request(typed)
     else:
         near = nearest_command(name)
         fix = f"Did you mean {near}?" if near else f"To set an attribute, write +{typed}."
         message = f"{typed} is not a command, and no $({typed}) uses it. {fix}"
     return Finding("warning", code, definition.line, message, definition.file)
+
+
+def _about_short_request(typed: str) -> str:
+    return (
+        f"{typed} asks for nothing: a resource's name needs at least two characters. "
+        f"Rename it here and on the machines."
+    )
 
 
 def too_late(definitions: Mapping[str, Definition]) -> Iterator[Finding]:
@@ -178,7 +188,11 @@ def too_late(definitions: Mapping[str, Definition]) -> Iterator[Finding]:
         yield Finding("warning", "after-queue", each.line, message, each.file)
 
 
-def about_step(step: Step) -> Iterator[Finding]:
+def about_step(step: Step, mentions: Mentions) -> Iterator[Finding]:
+    for name in filter(_SHORT_REQUEST.fullmatch, step.context.columns):
+        if name not in mentions:
+            file, line = step.line_of("queue")
+            yield Finding("warning", "no-effect", line, _about_short_request(name), file)
     for command, code, message in _doubts(step):
         file, line = step.line_of(command)
         yield Finding("warning", code, line, message, file)

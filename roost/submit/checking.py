@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Literal
 
-from . import advice, commands, expression_advice, limits
+from . import advice, commands, expression_advice, limits, value_advice
 from .findings import Finding, Mistake
 from .limits import Budget, TooLarge
 from .settings import Setting
@@ -58,7 +58,7 @@ class Checker:
         except TooLarge as mistake:
             self._fail(mistake.at(*step.line_of("queue")))
             return
-        for finding in advice.about_step(step):
+        for finding in advice.about_step(step, self.mentions):
             self.add(finding, finding.message)
         if not self.failed:
             for finding in expression_advice.about_conditions(step, self.mentions):
@@ -141,6 +141,8 @@ class _Advised(Values):
     def get(self, command: str) -> str:
         text = super().get(command)
         self.work += len(text) >> (6 if command in _PLAIN_TEXT else 1)
+        if doubt := value_advice.about_value(command, text):
+            self.advise("warning", "doubtful-value", doubt)
         return text
 
     def advise(self, level: Literal["error", "warning", "note"], code: str, message: str) -> None:

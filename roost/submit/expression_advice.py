@@ -23,7 +23,11 @@ _KNOWN = settings.ATTRIBUTES | {name.lower(): name for name in (*HISTORY, *setti
 _INSTEAD = {"exitstatus": "ExitCode", "servertime": "time()", "numrestarts": "NumJobStarts"}
 _POLICY = (
     *("periodic_hold", "periodic_release", "periodic_remove"),
-    *("on_exit_hold", "on_exit_remove", "retry_until"),
+    *("on_exit_hold", "on_exit_remove", "retry_until", "leave_in_queue"),
+)
+_NUMBERS = (
+    *("allowed_execute_duration", "allowed_job_duration", "job_max_vacate_time"),
+    *("deferral_time", "deferral_window", "on_exit_hold_subcode", "periodic_hold_subcode"),
 )
 _MOST_NAMES = 3
 _STATUS_AS_TEXT = re.compile(r'\bJobStatus\s*(?:[=!]=|=[?!]=)\s*"', re.I)
@@ -32,7 +36,7 @@ _YEAR_2001 = 10**9
 
 def about_conditions(step: Step, mentions: advice.Mentions) -> Iterator[Finding]:
     """Judged on the step's first job."""
-    for command in (*_POLICY, "requirements", "rank", "require_gpus", "deferral_time"):
+    for command in (*_POLICY, *_NUMBERS, "requirements", "rank", "require_gpus"):
         if command not in step.context.spellings:
             continue
         try:
@@ -45,7 +49,7 @@ def about_conditions(step: Step, mentions: advice.Mentions) -> Iterator[Finding]
             yield Finding("warning", "quotes", line, message, file)
         elif slip := _slip(command, condition):
             yield Finding("warning", "bad-value", line, slip, file)
-        elif command in _POLICY:
+        elif command in _POLICY or command in _NUMBERS:
             for name in _unknown_names(step, condition)[:_MOST_NAMES]:
                 if mentions.first_doubt(f"{command} {name}"):
                     message = _about_name(step, command, condition, name)
@@ -56,14 +60,19 @@ def _slip(command: str, condition: classad.Expr) -> str | None:
     if command in _POLICY and _STATUS_AS_TEXT.search(condition.text):
         return "JobStatus is a number: 1 is idle, 2 running and 5 held."
     value = None if condition.references.all else condition.evaluate()
-    if type(value) is not int:
+    if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     if command == "deferral_time" and 0 < value < _YEAR_2001:
         return (
             f"deferral_time is a Unix time, and {value} is long past. "
             f"For a delay, write $(SUBMIT_TIME) + SECONDS."
         )
-    if command in _POLICY and command != "retry_until" and value > 1:
+    if command == "retry_until":
+        is_code = isinstance(value, int) or not value
+        return None if is_code else f"{value} is no exit code, and as a condition is always true."
+    if command == "leave_in_queue" and value not in (0, 1):
+        return f"{command} is a condition, and {value} is always true. Write true or false."
+    if command in _POLICY and value not in (0, 1):
         test = "ExitCode ==" if command.startswith("on_exit") else "time() - EnteredCurrentStatus >"
         return f"{command} is a condition, and {value} is always true. Write {test} {value}."
     return None

@@ -20,6 +20,15 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _PATTERN = re.compile(r"\*\.[A-Za-z]|/\*")
 
 
+def _about_hidden(rows: list[int]) -> str:
+    if len(rows) == 1:
+        return f"1 hidden row makes a job: row {rows[0]}. To leave it out, delete it."
+    return (
+        f"{len(rows):,} hidden rows make jobs, starting with row {rows[0]}. To leave out rows that "
+        f"are hidden or filtered out, delete them, or copy the others to a new sheet."
+    )
+
+
 class Sources:
     """What a description reads besides itself."""
 
@@ -29,12 +38,13 @@ class Sources:
         submitter: Submitter,
         budget: Budget,
         warn: Callable[[str, str], None],
+        note: Callable[[str, str], None],
     ) -> None:
         self.files_read: dict[str, None] = {}
         self._files = files
         self._submitter = submitter
         self._budget = budget
-        self._warn = warn
+        self._warn, self._note = warn, note
         self._bytes = self._rows_read = 0
         self.unmatched: list[str] = []  # the patterns of the last `matching` that found nothing
 
@@ -146,6 +156,9 @@ class Sources:
             self._warn("table", warning)
         names = list(statement.names) or table.names
         columns = [table.column(name) for name in names]
+        chosen = range(len(columns[0]))[statement.selection]
+        if hidden := [number for place, number in table.hidden.items() if place in chosen]:
+            self._note("hidden-rows", f"{name}: {_about_hidden(hidden)}")
         return Items(names, columns, len(columns[0]), options.prefix, literal=True)
 
     def _matches(self, statement: Statement) -> list[str]:

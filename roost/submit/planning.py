@@ -89,7 +89,7 @@ class DescriptionReader(Reader):
         macros = Macros()
         context = Context(macros.texts, Items(), source.seed, source.name, submitter)
         super().__init__(macros, Values(context))
-        self.sources = Sources(files, submitter, self.budget, self.warn)
+        self.sources = Sources(files, submitter, self.budget, self.warn, self.note)
         self.steps: list[Step] = []
         self.mentions = advice.Mentions()
         self._source = source
@@ -142,6 +142,9 @@ class DescriptionReader(Reader):
     def read(self, text: str, file: str, first_line: int = 1) -> None:
         self.mentions.add(text[: limits.DESCRIPTION_BYTES])
         super().read(text, file, first_line)
+
+    def note(self, code: str, message: str) -> None:
+        self.findings.append(Finding("note", code, self.line, message, self.file))
 
     def file_text(self, path: str) -> str | None:
         data = self.sources.read(path)

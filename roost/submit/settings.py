@@ -93,6 +93,9 @@ def _environment(values: Values, fields: Fields, ad: AdText) -> None:
     if patterns.lower() not in ("", "false", "0", "no", "yes"):
         everything = patterns.lower() in ("true", "1")
         imported = values.context.submitter.imports("*" if everything else patterns)
+        if not imported and not everything:
+            problem = f"No variable of yours matches {shown(patterns)}, so this copies nothing."
+            values.advise("warning", "bad-value", f'{problem} For all, write "getenv = true".')
     fields["environment"] = imported | quoting.split_environment(values.get("environment"))
 
 

@@ -46,6 +46,7 @@ class Table(NamedTuple):
     names: list[str]
     columns: list[list[str]]
     warnings: list[str]
+    hidden: dict[int, int]  # a hidden row's number in the sheet, by its place in the columns
 
     def column(self, name: str) -> list[str]:
         for each, column in zip(self.names, self.columns, strict=True):
@@ -82,11 +83,12 @@ def read_table(data: bytes, name: str, options: Options) -> Table:
     """`name` is for messages. Raises Mistake."""
     warnings: list[str] = []
     try:
-        separator = ""
+        separator, hidden = "", set[int]()
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             from .workbooks import sheet_rows
 
-            rows = _from_header(_filled(sheet_rows(data, options.sheet, warnings)), warnings)
+            rows, hidden = sheet_rows(data, options.sheet, warnings)
+            rows = _from_header(_filled(rows), warnings)
         else:
             text, separator = _text_and_separator(data, options)
             rows = _from_header(_filled(_text_rows(text, separator)), warnings)
@@ -96,6 +98,8 @@ def read_table(data: bytes, name: str, options: Options) -> Table:
                 rows = _filled(_text_rows(text, ",")) if ragged else rows
         table = _columns(rows, warnings)
         numbers = [number for number, _ in rows[1:]]
+        if hidden:
+            table.hidden.update(each for each in enumerate(numbers) if each[1] in hidden)
         for heading, column in zip(table.names, table.columns, strict=True):
             _mend_decimals(heading, column, numbers, separator, options, warnings)
     except Mistake as mistake:
@@ -205,7 +209,7 @@ def _columns(rows: list[Row], warnings: list[str]) -> Table:
             raise Mistake("table", f"Row {number} repeats the header. Remove it.")
     if all(map(_NUMBER.fullmatch, filter(None, header))):
         raise Mistake("table", "Its first row holds numbers. Add a header that names the columns.")
-    table, seen = Table([], [], warnings), set()
+    table, seen = Table([], [], warnings, {}), set()
     for position, heading in enumerate(header):
         column = [cells[position] if position < len(cells) else "" for _, cells in body]
         name = variable_name(heading)

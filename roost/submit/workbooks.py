@@ -10,6 +10,7 @@ from contextlib import closing
 from decimal import Decimal
 from itertools import islice
 from typing import Any
+from xml.parsers import expat
 
 import openpyxl
 
@@ -17,10 +18,13 @@ from . import limits
 from .findings import Mistake, shown
 
 _PADDED = re.compile(r"(0+)(?:\.(0+))?")
+_HIDDEN = re.compile(rb"""hidden\s*=\s*["'](?:1|true)""")
+
+Sheet = tuple[list[tuple[int, list[str]]], set[int]]  # numbered rows, and which are hidden
 
 
-def sheet_rows(data: bytes, sheet: str, warnings: list[str]) -> list[tuple[int, list[str]]]:
-    """The numbered rows of the named sheet, or of the first that holds a table."""
+def sheet_rows(data: bytes, sheet: str, warnings: list[str]) -> Sheet:
+    """Of the named sheet, or of the first that holds a table."""
     try:
         with python_warnings.catch_warnings(action="ignore"):  # about styles that it cannot keep
             _check_size(data)
@@ -48,7 +52,7 @@ def _open(data: bytes, *, values: bool) -> closing[Any]:
     )
 
 
-def _rows(data: bytes, name: str, warnings: list[str]) -> list[tuple[int, list[str]]]:
+def _rows(data: bytes, name: str, warnings: list[str]) -> Sheet:
     with _open(data, values=True) as book:
         sheet = _choose(book.worksheets, name, warnings)
         rows, blanks = [], set[str]()
@@ -57,9 +61,30 @@ def _rows(data: bytes, name: str, warnings: list[str]) -> list[tuple[int, list[s
             # Cells that exist but have no value; a formula that gave "" has the type "str".
             unset = (cell for cell in cells if cell.value is None and cell.data_type == "n")
             blanks.update(cell.coordinate for cell in unset if hasattr(cell, "coordinate"))
+        hidden = _hidden_rows(sheet)
     if blanks:
         _check_formulas(data, sheet.title, blanks)
-    return rows
+    return rows, hidden
+
+
+def _hidden_rows(sheet: Any) -> set[int]:
+    """By hand or by a filter. openpyxl tells this only of a workbook that it has loaded whole."""
+    with sheet._get_source() as source:
+        xml = source.read()
+    hidden, number = set[int](), 0
+
+    def element(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal number
+        if tag.rpartition(":")[2] == "row":
+            number = int(float(attributes.get("r", number + 1)))
+            if attributes.get("hidden") in ("1", "true"):
+                hidden.add(number)
+
+    if _HIDDEN.search(xml):
+        parser = expat.ParserCreate()
+        parser.StartElementHandler = element
+        parser.Parse(xml, True)
+    return hidden
 
 
 def _choose(sheets: list[Any], name: str, warnings: list[str]) -> Any:

@@ -8,7 +8,8 @@ from roost.classad import evaluate
 from roost.submit import limits, reference
 from roost.submit.commands import COMMANDS, SPELLINGS
 from roost.submit.findings import DescriptionError
-from tests.submit.descriptions import finding, job, planned, refusal
+from roost.submit.planning import plan
+from tests.submit.descriptions import finding, folder, job, planned, refusal, source
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -251,3 +252,54 @@ def test_findings_are_capped_and_errors_survive_the_cap():
 def test_retry_sizes_need_no_space_after_the_comma(typed, sizes):
     assert evaluate(job(f"retry_request_memory = {typed}").ad["RetryRequestMemory"]) == sizes
     assert "comma in a number" in refusal("retry_request_memory = 1,5GB").message
+
+
+@pytest.mark.parametrize(
+    ("text", "told"),
+    [
+        ("max_retries = -1", "is not retried"),
+        ("max_materialize = -5", "no limit"),
+        ("max_retries = true", "not a number"),
+        ("request_memory = True", "not a number"),
+        ("priority = -2.5", "taken as -2"),
+        ("max_running = 5 / 2.0", "taken as 2"),
+        ("success_exit_code = 0.5", "taken as 0"),
+        ("request_cpus = 2.5", "taken as 3"),
+        ("request_licence = 0.5", "taken as 1"),
+        ("request_licence = -1", "asks for none"),
+        ("hold = -1", "taken as true"),
+        ("transfer_executable = 10", "taken as true"),
+        ("on_exit_hold = -1", "always true"),
+        ("retry_until = 2.5", "always true"),
+        ("leave_in_queue = ture", "reads ture"),
+        ("allowed_job_duration = never", "reads never"),
+        ("queue max_retries in (1, 2, -1)\n", "is not retried"),
+        ("request_x = 1", "two characters"),
+        ("queue request_x in (1, 2)\n", "two characters"),
+    ],
+)
+def test_a_mistyped_value_that_htcondor_takes_gets_a_warning(text, told):
+    [found] = [each for each in planned(text).findings if each.code != "variable-is-command"]
+    assert (found.level, found.line) == ("warning", 2)
+    assert told in found.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "priority = -3\nmax_retries = 2.0\nmax_materialize = 0\nhold = 1 > 2\nnice_user = 1",
+        "request_cpus = TARGET.Cpus / 2.0\nrequest_memory = 1.5GB\nsuccess_exit_code = -1",
+        "request_n = 5\narguments = $(request_n)",
+    ],
+)
+def test_sound_numbers_and_switches_pass_without_a_word(text):
+    assert planned(text).findings == []
+
+
+@pytest.mark.parametrize(("value", "warnings"), [("ture", 1), ("on", 1), ("SET, UNSET", 0)])
+def test_a_getenv_that_copies_nothing_gets_a_warning(value, warnings, monkeypatch):
+    monkeypatch.setattr("os.environ", {"SET": "1"})
+    found = plan(source(f"getenv = {value}"), folder(), local=True).findings
+    assert [(each.line, "getenv = true" in each.message) for each in found] == [
+        (2, True)
+    ] * warnings

@@ -220,3 +220,28 @@ def test_a_table_that_is_read_as_lines_gets_a_warning():
 @pytest.mark.parametrize("words", ["[1:] table", "table [1:]"])
 def test_a_slice_stands_before_or_after_the_word_table(words):
     assert arguments(f"arguments = $(rate)\nqueue from {words} t", {"t": CLEAN}) == [["12"]]
+
+
+@pytest.mark.parametrize(
+    ("hidden", "told"),
+    [([], None), ([1, 4], None), ([3], "1 hidden row makes"), ([1, 3, 4, 5], "2 hidden rows make")],
+)
+def test_hidden_rows_make_jobs_and_a_note_counts_them(hidden, told):
+    book = openpyxl.load_workbook(io.BytesIO(workbook([*CELLS, [], ["last", 1]], [["other"]])))
+    book.worksheets[1].row_dimensions[2].hidden = True
+    for number in hidden:
+        book.worksheets[0].row_dimensions[number].hidden = True
+    book.save(saved := io.BytesIO())
+    made = planned("queue from table(sheet=Sheet 1) t", {"t": saved.getvalue()})
+    assert made.count == 3
+    assert [(each.level, told in each.message) for each in made.findings] == [
+        ("note", True)
+    ] * bool(told)
+
+
+@pytest.mark.parametrize(("rows", "notes"), [("[:1]", 0), ("[1:]", 1)])
+def test_a_hidden_row_that_a_slice_leaves_out_is_not_counted(rows, notes):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(CELLS)))
+    book.active.row_dimensions[3].hidden = True
+    book.save(saved := io.BytesIO())
+    assert len(planned(f"queue from table {rows} t", {"t": saved.getvalue()}).findings) == notes
