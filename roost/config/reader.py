@@ -70,6 +70,11 @@ class ConfigScope(Scope):
         return value if isinstance(value, bool) else None
 
 
+def means_optional(required: str) -> bool:
+    """Only the first letter of REQUIRE_LOCAL_CONFIG_FILE counts."""
+    return required[:1] in "fFnN0"
+
+
 class ConfigReader(Reader):
     scope: ConfigScope
 
@@ -99,8 +104,8 @@ class ConfigReader(Reader):
                 if name == "local_config_dir":
                     self._read_folder(fresh[0], main)
                 else:
-                    optional = self.scope.value("require_local_config_file") or ""
-                    self._include("ifexist" * (optional[:1] in "fFnN0"), None, None, fresh[0])
+                    required = self.scope.value("require_local_config_file") or ""
+                    self._include("ifexist" * means_optional(required), None, None, fresh[0])
 
     def _listed(self, name: str, main: str) -> list[str]:
         definition = self.macros.definitions[name]

@@ -28,6 +28,9 @@ def read_extras(table: Table, detected_gpus: Sequence[Device]) -> Extras:
             table.refuse(setting, f"is one too many. At most {MAX_RESOURCES} may be defined.")
             break
         elif (not only or name.lower() in only) and table.has(setting):
+            if len(name) < 2:
+                problem = "cannot be requested: a resource's name needs at least two characters."
+                table.warn(setting, f"{problem} Rename it.")
             stated = _count_or_ids(table, setting)
             extras[name] = _gpus(stated, detected_gpus) if name == GPUS else stated
     for name, stock in extras.items():
@@ -40,6 +43,7 @@ def read_extras(table: Table, detected_gpus: Sequence[Device]) -> Extras:
 def _count_or_ids(table: Table, setting: str) -> int | list[Device]:
     text, ids = table.text(setting), table.words(setting)
     if (count := amount(text)) is not None:
+        table.doubt_fraction(setting, text, int(count))
         return int(count)
     if len(ids) > MAX_DEVICES or not all(re.fullmatch(r"[\w/][\w./:@-]{0,199}", i) for i in ids):
         table.refuse(setting, f"must be a count or up to {MAX_DEVICES} ids, and not {shown(text)}.")

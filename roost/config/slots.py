@@ -118,6 +118,7 @@ def _read_share(
         share = Fraction(match[1]) / int(match[2] or 100)
     elif word and (number := amount(value, _UNITS.get(name))) is not None:
         share = int(number)
+        table.doubt_fraction(kind.setting, value, share, _UNITS.get(name))
     elif value != "auto" and text:
         example = '"cpus=2, memory=25%", "1/4" or "auto"'
         table.refuse(kind.setting, f"cannot hold {shown(text)}. Write shares such as {example}.")

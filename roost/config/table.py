@@ -20,6 +20,7 @@ _TRUTH = dict.fromkeys(("true", "yes", "t", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "f", "off", "0"), False
 )
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?)\s*([KMGT])(?:i?B)?", re.I)
+_DECIMAL = re.compile(r"\d{0,15}\.\d{1,15}")
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*([smh])", re.I)
 
 
@@ -136,7 +137,20 @@ class Table:
 
     def number(self, name: str, unit: int | None = None) -> int:
         value = self.real(name, unit)
-        return max(int(value), 1) if value else 0
+        whole = max(int(value), 1) if value else 0
+        self.doubt_fraction(name, self.text(name), whole, unit)
+        return whole
+
+    def doubt_fraction(self, name: str, text: str, taken: int, unit: int | None = None) -> None:
+        """A sum such as $(DETECTED_CPUS) * 0.7 is meant to be rounded, though not to nothing."""
+        value = amount(text, unit)
+        if value is None or value == taken or (taken and not _DECIMAL.fullmatch(text)):
+            return
+        problem = f"has {shown(text)}, which is not a whole number, and is taken as {taken:,}"
+        if unit:
+            problem += f" {'MB' if unit == MB else 'KB'}"
+            problem += f". For gigabytes, write {text}GB" if taken else ""
+        self.warn(name, f"{problem}.", "doubtful-value")
 
     def seconds(self, name: str) -> float:
         if match := _DURATION.fullmatch(self.text(name)):

@@ -11,6 +11,7 @@ from roost.submit.findings import shown
 
 from . import attributes
 from .probes import Probe, read_datasets, read_probes
+from .reader import means_optional
 from .resources import read_extras, read_variables
 from .slots import read_slots
 from .table import KB, MB, Table, amount
@@ -82,7 +83,8 @@ class Values:
         attributes.point_out_valueless(table, {name for slot in slots for name in slot.ad})
         policy, published = attributes.policy(table), attributes.published(table)
         attributes.check_size(table, [policy, published, *(slot.ad for slot in slots)])
-        max_jobs, execute = table.real("MAX_JOBS"), table.plain("EXECUTE")
+        max_jobs, execute = _max_jobs(table), table.plain("EXECUTE")
+        _doubt_required_files(table)
         return cls(
             hardware=hardware,
             cpus=sizes["cpus"],
@@ -93,11 +95,11 @@ class Values:
             reserved_disk_mb=table.number("RESERVED_DISK", MB),
             slots=slots,
             device_variables=read_variables(table, extras),
-            max_jobs=None if max_jobs is None else int(max_jobs),
+            max_jobs=max_jobs,
             start_limits=_start_limits(table),
             policy=policy,
             cpu_busy=table.expression("CPUBusy") or "false",
-            low_priority=amount(table.expression("JOB_RENICE_INCREMENT") or "0") != 0,
+            low_priority=_lowers_priority(table),
             local_pause=table.switch("LOCAL_PAUSE"),
             polling_seconds=max(table.seconds("POLLING_INTERVAL") or 5, 0.1),
             update_seconds=max(table.seconds("UPDATE_INTERVAL") or 300, 1),
@@ -122,6 +124,30 @@ class Values:
             in_force=table.in_force(),
             problems=[str(warning) for warning in table.warnings()],
         )
+
+
+def _max_jobs(table: Table) -> int | None:
+    if (most := table.real("MAX_JOBS")) is None:
+        return None
+    table.doubt_fraction("MAX_JOBS", table.text("MAX_JOBS"), int(most))
+    return int(most)
+
+
+def _lowers_priority(table: Table) -> bool:
+    text = table.expression("JOB_RENICE_INCREMENT") or "0"
+    if re.fullmatch(r"[A-Za-z]+|-\d+", text):
+        problem = f"is {shown(text)}, not a number from 0 up, so jobs get a low priority."
+        table.warn("JOB_RENICE_INCREMENT", f"{problem} Write 0 or 10.", "doubtful-value")
+    return amount(text) != 0
+
+
+def _doubt_required_files(table: Table) -> None:
+    name = "REQUIRE_LOCAL_CONFIG_FILE"
+    text = table.text(name) if table.origin(name) != "default" else ""
+    if text.lower() not in ("", "true", "yes", "t", "on", "1", "false", "no", "f", "0"):
+        taken = "false" if means_optional(text) else "true"
+        problem = f"is {shown(text)}, which is taken as {taken}. Write true or false."
+        table.warn(name, problem, "doubtful-value")
 
 
 def _sizes(table: Table, hardware: Hardware) -> dict[str, int]:
