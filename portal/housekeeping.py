@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
 from django.utils.module_loading import import_string
 
+from portal import chore_faults
 from portal.data_folder import DataFolder
 
 log = logging.getLogger(__name__)
@@ -63,12 +64,15 @@ def run(name: str, turn: AbstractContextManager[bool] = _ALWAYS) -> float:
         with turn as granted:
             if granted:
                 import_string(name)()
+                chore_faults.worked(name)
     except (OperationalError, InterfaceError) as error:
         log.warning("The chore %s waits for the database: %s", name, " ".join(str(error).split()))
+        chore_faults.failed(name, error)
         return _PAUSE_FOR_THE_DATABASE
-    except Exception:
+    except Exception as error:
         if not stopping.is_set():
             log.exception("The chore %s failed, and will run again.", name)
+            chore_faults.failed(name, error)
         return _PAUSE_AFTER_A_FAULT
     return 0
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from django.conf import settings
 from django.db.models import Count, Sum
 
-from portal import housekeeping
+from portal import chore_faults, housekeeping
 from portal.dispatch.questions import has_no_dispatcher, why_batches
 from portal.installers import upgrades
 from portal.jobs import mirror
@@ -31,7 +31,7 @@ def concerns(free_bytes: int, disk_bytes: int) -> list[Concern]:
     found = list(_processes()) if settings.ROOST_REDIS_URL else []
     if free_bytes < max(LOW_DISK_BYTES, LOW_DISK_SHARE * disk_bytes):
         found.append(Concern(f"Central storage has only {size(free_bytes)} free.", "#storage"))
-    return [*damage.concerns(), *found, *_machines(), *_jobs(), *_services()]
+    return [*damage.concerns(), *found, *_chores(), *_machines(), *_jobs(), *_services()]
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -88,6 +88,14 @@ def _processes() -> Iterator[Concern]:
     if silent is None or silent > _HOUSEKEEPING_LATE_SECONDS:
         message = "Housekeeping is not running. Check Redis, roost-worker and roost-beat."
         yield Concern(message, "")
+
+
+def _chores() -> Iterator[Concern]:
+    log = "The log of roost-worker" if settings.ROOST_REDIS_URL else "The portal's log"
+    for chore in housekeeping.CHORES:
+        if fault := chore_faults.lasting(chore):
+            problem = f"The housekeeping chore {chore} keeps failing with {fault.kind}."
+            yield Concern(f"{problem} {log} has the cause.", "")
 
 
 def _services() -> Iterator[Concern]:
