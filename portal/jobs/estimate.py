@@ -7,6 +7,7 @@ from itertools import accumulate
 from django.db.models import F
 from django.utils import timezone
 
+from .misfits import has_misfits
 from .models import LIVE, Attempt, Batch, Job, State, job_id
 
 _SAMPLES = 200
@@ -14,8 +15,13 @@ _OVERRUN = 0.25  # a job that has outlasted all others is given this much of its
 
 
 def seconds_left(batch: Batch) -> float | None:
-    """None until a job has ended, and while none is running. Held jobs do not count."""
+    """None until a job has ended, while none runs, and while one fits no machine.
+
+    Held jobs do not count.
+    """
     if not batch.running or not (batch.completed or batch.failed):
+        return None
+    if batch.idle and has_misfits(batch.pk):
         return None
     keys = job_id(batch.pk, 0), job_id(batch.pk, batch.total)
     state = State.COMPLETED if batch.completed else State.FAILED
