@@ -122,5 +122,5 @@ class FollowedBatch(Struct, kw_only=True):
     portal: str
     directory: str
     logs: list[str]  # the first few
-    problem: str  # why it waits, or was stopped
+    problem: str  # why it waits or was stopped, and which results could not be delivered
     remark: str  # about the latest file that is not where the description says

@@ -19,6 +19,7 @@ from .progress import Bar, counts
 from .shared import connect, json_option
 
 _SOME_DID_NOT_COMPLETE = 1
+_RESULT_MISSING = 2
 _TIMED_OUT = 3
 _MAX_NOTICES = 10
 _OBSTACLES = {
@@ -39,8 +40,8 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 def wait(batch: str, timeout: float | None, as_json: bool) -> None:
     """Wait until no job of a batch is idle or running.
 
-    It exits 0 if all jobs completed, 1 if some did not, and 3 at the timeout. It outlasts a
-    restart of the portal, and Ctrl-C leaves the jobs running.
+    It exits 0 if all jobs completed, 1 if some did not, 2 if a followed batch lacks a result, and
+    3 at the timeout. It outlasts a restart of the portal, and Ctrl-C leaves the jobs running.
     """
     if timeout is not None and math.isnan(timeout):
         raise click.BadParameter("it must be a number of seconds.", param_hint="--timeout")
@@ -58,7 +59,11 @@ def wait_and_exit(
             found = client.wait(batch, timeout, watch=bar.jobs if bar.is_visible else None)
         status = 0 if found.completed == found.total else _SOME_DID_NOT_COMPLETE
         # If the batch is followed, a script will now look for its files.
-        if may_have_work(home()) and not client.following.catch_up(batch, timeout=timeout):
+        is_behind = may_have_work(home()) and not client.following.catch_up(batch, timeout=timeout)
+        if lacking := _undelivered(found):
+            output.complain(lacking)
+            status = status or _RESULT_MISSING
+        elif is_behind:
             output.complain('Not all files are written yet. "roost follow" says why.', "warning")
     except WaitTimeout as error:
         output.notice(f"Timed out. {error}")
@@ -66,6 +71,14 @@ def wait_and_exit(
     if report:
         report(found)
     sys.exit(status)
+
+
+def _undelivered(batch: BatchDetail) -> str:
+    if not home().exists():
+        return ""
+    from roost.follower import undelivered
+
+    return undelivered.of_batch(batch.batch, batch.created)
 
 
 def tell(batch: BatchDetail) -> None:

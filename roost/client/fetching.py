@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+from roost.follower import undelivered
 from roost.long_paths import reachable
 from roost.records import BatchDetail, Fetched, Result, SetAside
 from roost.transfer import Blobs
@@ -53,7 +54,9 @@ def fetch(
         if receipt.fetched != known:
             with suppress(OSError):  # without it, the next fetch is only more careful
                 receipts.save(record, receipt)
-    return run.report(detail)
+    fetched = run.report(detail)
+    undelivered.forget(batch, detail.created, proc)
+    return fetched
 
 
 class _Run:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from roost import follower
 from roost.feed_records import FollowedBatch
-from roost.follower import places, shelf
+from roost.follower import places, shelf, undelivered
 from roost.follower.places import ACTIVE, ENDED, PARKED
 from roost.follower.shelf import Account, Follow, Shelf
 
@@ -44,7 +44,7 @@ class FollowingClient:
             return next(_rows(found, True, key))
 
     def list(self, *, all: bool = False) -> Sequence[FollowedBatch]:
-        """What this account follows, on any portal. `all` adds what it no longer does."""
+        """What this account follows or lacks a result of, on any portal. `all` adds the rest."""
         with _naming_disk_faults():
             return [row for each in shelf.all_in(places.home()) for row in _rows(each, all)]
 
@@ -53,8 +53,10 @@ class FollowingClient:
         stopped = 0
         with _naming_disk_faults():
             for each in self._shelves() if batches else shelf.all_in(places.home()):
-                for place in (PARKED, ACTIVE):
+                for place in (ENDED, PARKED, ACTIVE):
                     for key in _chosen(each.keys(place), batches):
+                        if place == ENDED and not _lacks_results(each, key, ENDED):
+                            continue
                         each.move(key, place, ENDED, shelf.STOPPED)
                         stopped += 1
                 each.sign_out_if_idle()
@@ -78,6 +80,12 @@ class FollowingClient:
                 return False
         left = set(keys).intersection(found.keys())
         if left and (account := found.account()) and account.problem:
+            return False
+        # Each poll of condor_q comes here, and must not read all that was ever followed.
+        ended = _chosen(found.keys(ENDED), batches) if batches else set(keys) - left
+        if any(_lacks_results(found, key, ACTIVE) for key in left) or any(
+            _lacks_results(found, key, ENDED) for key in ended
+        ):
             return False
         is_parked = bool(batches and _chosen(found.keys(PARKED), batches))
         return not (is_parked or any((each := found.load(key)) and each.problem for key in left))
@@ -107,6 +115,11 @@ def _is_answered(found: Shelf, keys: list[str], deadline: float) -> bool:
         ask.unlink(missing_ok=True)
 
 
+def _lacks_results(found: Shelf, key: str, place: str) -> bool:
+    follow = found.load(key, place)
+    return bool(follow and undelivered.owed(follow))
+
+
 def _chosen(keys: list[str], batches: Sequence[Id]) -> list[str]:
     numbers = set(map(batch_of, batches))
     return [key for key in keys if not numbers or shelf.batch_of(key) in numbers]
@@ -114,16 +127,20 @@ def _chosen(keys: list[str], batches: Sequence[Id]) -> list[str]:
 
 def _rows(found: Shelf, ended: bool, only: str = "") -> Iterator[FollowedBatch]:
     account = found.account()
-    for place in (ACTIVE, PARKED, ENDED) if ended else (ACTIVE, PARKED):
+    for place in (ACTIVE, PARKED, ENDED):
         for key in [only] if only else found.keys(place):
-            if account and (follow := found.load(key, place)):
+            follow = found.load(key, place)
+            if account and follow and (ended or place != ENDED or undelivered.owed(follow)):
                 yield _row(account, follow, place)
 
 
 def _row(account: Account, follow: Follow, place: str) -> FollowedBatch:
     problem = follow.problem or (account.problem if place == ACTIVE else "")
     directory = Path(os.fsdecode(follow.directory))
-    going, over = "waiting" if problem else "following", "stopped" if problem else "done"
+    going = "waiting" if problem else "following"
+    lacking = undelivered.account(follow.cursor.batch, undelivered.owed(follow))
+    problem = " ".join(filter(None, [problem, lacking]))
+    over = "stopped" if problem else "done"
     return FollowedBatch(
         batch=follow.cursor.batch,
         name=follow.name,

@@ -13,19 +13,22 @@ from msgspec import Struct
 from roost.client.receipts import Stamp
 from roost.records import Result
 
+from .shelf import Undelivered
+
 _CLOSED = ".closed"
 # A batch that was submitted while another delivered may come to be followed a little later.
 _KEPT_SECONDS = 3600
 
 
 class Delivered(Struct, array_like=True):
-    """A line of a batch's ledger: an attempt whose results are all in place."""
+    """A line of a batch's ledger: an attempt whose results are in place, but for `missed`."""
 
     proc: int
     attempt: int
     files: list[tuple[bytes, Result, Stamp]]
     batch: int = 0
     ended: float = 0  # by the portal's clock
+    missed: list[Undelivered] = []
 
 
 class Writer(NamedTuple):

@@ -2,10 +2,11 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from roost.client import receipts
@@ -14,10 +15,22 @@ from roost.feed_records import Cursor, News
 from roost.long_paths import reachable
 from roost.userlog import appending, wording
 
-from .shelf import Follow, Shelf, Unwritten
+from . import undelivered
+from .shelf import Follow, Shelf, Undelivered, Unwritten
 from .syncing import sync
 
 _REMEMBERED_LOGS = 20
+
+
+class Brought(NamedTuple):
+    """What became of the results in some news."""
+
+    remark: str = ""  # if one is not where the description says, or nodes clash
+    missed: Sequence[Undelivered] = ()
+    settled: Container[undelivered.Key] = ()  # missed earlier, and now delivered or outdated
+
+
+_NOTHING = Brought()
 
 
 def current(shelf: Shelf, key: str) -> Follow | None:
@@ -26,16 +39,21 @@ def current(shelf: Shelf, key: str) -> Follow | None:
         return _settled(shelf, key)
 
 
-def record(shelf: Shelf, key: str, url: str, since: Cursor, news: News, remark: str = "") -> bool:
+def record(
+    shelf: Shelf, key: str, url: str, since: Cursor, news: News, brought: Brought = _NOTHING
+) -> bool:
     """False if another process has moved on from `since`, or has stopped the following."""
     with shelf.locked():
         follow = _settled(shelf, key)
         if follow is None or follow.cursor != since:
             return False
-        follow.cursor, follow.problem, follow.remark = news.cursor, "", remark or follow.remark
+        follow.cursor, follow.problem = news.cursor, ""
+        follow.remark = brought.remark or follow.remark
+        owed = (it for it in follow.undelivered if undelivered.key_of(it) not in brought.settled)
+        follow.undelivered = [*owed, *brought.missed]
         follow.unwritten = [
             Unwritten(os.fsencode(log), appending.mark(reachable(log)), events)
-            for log, events in _worded(follow, news, urlsplit(url).netloc).items()
+            for log, events in _worded(follow, news, urlsplit(url).netloc, brought.missed).items()
         ]
         shelf.save(key, follow)
         _write(shelf, key, follow, again=False)
@@ -76,7 +94,9 @@ def _write(shelf: Shelf, key: str, follow: Follow, again: bool) -> None:
     shelf.save(key, follow)
 
 
-def _worded(follow: Follow, news: News, portal: str) -> dict[str, list[str]]:
+def _worded(
+    follow: Follow, news: News, portal: str, missed: Sequence[Undelivered]
+) -> dict[str, list[str]]:
     batch, by_log = news.cursor.batch, defaultdict[str, list[str]](list)
     placer = Placer(batch, (), require_folder(follow), receipt_of(follow))
 
@@ -102,10 +122,19 @@ def _worded(follow: Follow, news: News, portal: str) -> dict[str, list[str]]:
         follow.workflow_runs = True
         started = news.events[0].at if news.events else datetime.now(UTC)
         add(own, wording.workflow_start(started, portal), range(1))
+    lacking = defaultdict[tuple[int, int], list[str]](list)
+    for each in missed:
+        lacking[each.result.proc, each.result.attempt].append(undelivered.sentence(batch, each))
     for event in news.events:
         nodes = [f"{news.workflow.file}.nodes.log"] if news.workflow and event.node else []
         procs = range(event.proc, event.proc + event.count)
-        add([*event.logs, *nodes], wording.word(event, portal, follow.running), procs)
+        told = list(wording.word(event, portal, follow.running))
+        if event.run and event.run.results:
+            faults = lacking.pop((event.proc, event.run.number), [])
+            errors = [wording.undelivered(event.at, portal, fault) for fault in faults]
+            told[-1:-1] = errors  # a reader may stop at the job's end
+            add(own, errors, range(1))
+        add([*event.logs, *nodes], told, procs)
     if follow.workflow_runs and news.workflow and news.workflow.ended:
         follow.workflow_runs = False
         # Its log is written last, since a script that waits for it goes on to read the others.

@@ -14,7 +14,7 @@ from roost.client.errors import RoostError
 from roost.feed_records import MAX_BATCHES, Cursor, Feed, FeedRequest, News
 from roost.transfer import Blobs
 
-from . import logbook, places
+from . import logbook, places, undelivered
 from .delivery import Delivery
 from .ledgers import Writers
 from .places import ACTIVE, ENDED, PARKED
@@ -139,9 +139,12 @@ class Rounds:
             delivery = self._delivery(key, follow)
             assert self._portal
             blobs = Blobs(self._portal.session, f"{url}/api/v1/blobs", _DOWNLOAD_PATIENCE_SECONDS)
-            if remark := delivery.bring(blobs, news):
-                log.info("%s", remark)
-            if not logbook.record(self._shelf, key, url, follow.cursor, news, remark):
+            brought = delivery.bring(blobs, news, follow.undelivered)
+            if brought.remark:
+                log.info("%s", brought.remark)
+            for missed in brought.missed:
+                log.warning("%s", undelivered.sentence(news.cursor.batch, missed))
+            if not logbook.record(self._shelf, key, url, follow.cursor, news, brought):
                 return True
             self._cursors[key] = news.cursor
             if news.finished:

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from roost import locks, login
 from roost.feed_records import Cursor
+from roost.records import Result
 
 from . import places
 from .places import ACTIVE, ENDED, PARKED
@@ -53,6 +54,14 @@ class Unwritten(Struct, array_like=True):
     events: list[str]
 
 
+class Undelivered(Struct, array_like=True):
+    """A result that is missing from the folder, though its job's end is in the log."""
+
+    result: Result
+    ended: float  # by the portal's clock
+    why: str
+
+
 class Follow(Struct):
     """Paths are absolute, and in bytes because a name may be no text."""
 
@@ -67,6 +76,7 @@ class Follow(Struct):
     unwritten: list[Unwritten] = []  # the cursor is past them already
     problem: str = ""  # why it is stuck, parked or given up
     remark: str = ""  # about the last file that is not where the description says
+    undelivered: list[Undelivered] = []
 
     def move_to(self, directory: bytes) -> None:
         """For a folder that has been moved or copied with its logs."""

@@ -5,9 +5,9 @@ import sys
 import time
 
 from roost import follower
-from roost.userlog.reading import Code, LogEvent, LogReader
+from roost.userlog.reading import UNDELIVERED, Code, LogEvent, LogReader
 
-from .console import Failure, say, write
+from .console import Failure, complain, say, write
 from .flags import DEBUG, Arguments, Command, Misuse
 
 _JOB = re.compile(r"([0-9]+)(?:\.([0-9]+))?(?:\.[0-9]+)?")
@@ -39,6 +39,8 @@ class _Tally:
             told = "submitted"
         elif event.code == Code.EXECUTE:
             told = f"executing on host {event.text.partition(': ')[2]}"
+        elif event.code == Code.REMOTE_ERROR and event.text.startswith(UNDELIVERED):
+            complain(f"WARNING: {event.raw.splitlines()[1].strip()}")
         elif event.code in _ENDINGS:
             self.waiting.discard(job)
             self.ended += 1

@@ -14,6 +14,7 @@ _HEADER = re.compile(
     re.M,
 )
 _PIECE_BYTES = 2**22
+UNDELIVERED = "Error from follower on"  # how the event about a missing output starts
 
 
 class Code(IntEnum):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from roost.feed_records import JobEvent, Run, WorkflowNews
 from roost.reasons import Reason
 
-from .reading import Code
+from .reading import UNDELIVERED, Code
 
 Running = dict[int, tuple[int, bool]]  # by proc: the attempt last logged, and whether suspended
 _LONGEST_LINE = 4000
@@ -44,6 +44,10 @@ def word(event: JobEvent, portal: str, running: Running) -> Iterator[Worded]:
     elif event.kind == "removed" or (event.kind in ("completed", "failed") and not event.run):
         # A workflow's job may end without running, and its submit event must get an answer.
         yield Worded(Code.ABORTED, event.at, f"Job was aborted.\n\t{reason or 'Removed.'}")
+
+
+def undelivered(at: datetime, portal: str, message: str) -> Worded:
+    return Worded(Code.REMOTE_ERROR, at, f"{UNDELIVERED} {portal}:\n\t{_line(message)}")
 
 
 def workflow_start(at: datetime, portal: str) -> list[Worded]:

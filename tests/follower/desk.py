@@ -66,8 +66,12 @@ class Desk(requests.adapters.BaseAdapter):
             raise requests.ConnectionError("Connection refused")
         response = requests.Response()
         if request.path_url.endswith("/blobs/fetch"):
-            content = b"".join(map(blobs.read, json.loads(request.body)["sha256s"]))
-            response.status_code = 200
+            try:
+                content = b"".join(map(blobs.read, json.loads(request.body)["sha256s"]))
+                response.status_code = 200
+            except blobs.Damaged as error:
+                content = json.dumps({"code": error.code, "detail": str(error)}).encode()
+                response.status_code = 500
         else:
             answer = Browser(headers={"Authorization": request.headers["Authorization"]}).generic(
                 request.method, request.path_url, request.body or b"", "application/json"

@@ -1,5 +1,6 @@
 """The follower's own process and the Python client, against a real portal and agent."""
 
+import hashlib
 import os
 import re
 import signal
@@ -16,6 +17,7 @@ from roost.follower import places
 from roost.userlog.reading import LogReader
 
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+MENDING = "executable = /bin/true\ntransfer_executable = false\ninput = again\nqueue"
 GATED = '#!/bin/sh\nwhile [ ! -e "$2/$1" ]; do sleep 0.05; done\necho "$1"\n'
 
 
@@ -71,6 +73,24 @@ def test_the_follower_outlives_a_kill_and_a_restart_of_the_portal_and_then_leave
     assert [events[proc, code] for proc in range(3) for code in (0, 1, 5)] == [1] * 9
     assert sorted(os.listdir(folder)) == ["0.out", "1.out", "2.out", "job.sub", "run.sh"]
     assert not sign_in.exists()
+
+
+def test_a_damaged_result_holds_up_no_other_and_is_named_until_it_is_fetched(pool, client):
+    text = "executable = run.sh\narguments = $(Process)\noutput = $(Process).out\nlog = job.log"
+    script, content = "#!/bin/sh\nyes $1 | head -c 100000\n", b"1\n" * 50_000
+    folder = pool.folder({"job.sub": f"{text}\nqueue 3", "run.sh": script})
+    batch = client.wait(client.submit("job.sub", directory=folder)).batch
+    (blob,) = pool.data.rglob(hashlib.sha256(content).hexdigest())
+    blob.chmod(0o600)
+    blob.write_bytes(b"x" + content[1:])
+    client.following.add(batch)
+    assert (
+        f'"1.out" of job {batch}.1 was not delivered' in pool.roost("wait", batch, status=2).stderr
+    )
+    assert sorted(each.name for each in folder.glob("*.out")) == ["0.out", "2.out"]
+    client.submit("job.sub", directory=pool.folder({"job.sub": MENDING, "again": content}))
+    client.fetch(batch, folder)
+    assert (client.following.catch_up(batch), (folder / "1.out").read_bytes()) == (True, content)
 
 
 def test_the_examples_of_the_python_page_print_what_it_says(pool):
