@@ -68,6 +68,8 @@ def amend(owner: User, batch: Batch, version: int | None, changes: Changes) -> A
         source = replace(source, text=changes.text)
     if source.variables and (changes.files or changes.text is not None):
         source = variables.still_meant(*written, source, folder.pk)
+    if source.is_workflow and changes.settings:
+        variables.refuse_in_workflow(batch, source, folder.pk, changes)
     try:
         source = _with_settings(source, folder, changes.settings)
     except Mistake as mistake:

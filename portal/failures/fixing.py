@@ -74,11 +74,12 @@ def fix(user: User, batch: Batch, order: FixOrder) -> Fixed:
 
 def _also_variables(batch: Batch, requests: Mapping[str, str], rest: bool) -> dict[str, str]:
     """A column may be named `rank`. Of the waiting jobs' requests, the edit alone takes care."""
-    if batch.workflow or not requests:
+    edited = REQUESTS if rest or batch.workflow else ()
+    if all(key_of(name) in edited for name in requests):
         return {}
     steps = batch.steps.defer("definition")
     keys = {key_of(name) for step in steps for name in definitions.of(step).context.columns}
-    keys -= set(REQUESTS if rest else ())
+    keys -= set(edited)
     return {name: text for name, text in requests.items() if key_of(name) in keys}
 
 

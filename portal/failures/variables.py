@@ -1,14 +1,21 @@
 """Settings of a queue variable, which no line of the text can set: each row has its own value."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from msgspec.structs import replace
 
+from portal.jobs import definitions
+from portal.jobs.models import Batch
+from portal.refusals import Refusal
 from portal.storage import folders
+from roost import languages
+from roost.failure_records import Changes
 from roost.submit import rewriting
 from roost.submit.findings import DescriptionError, Mistake
 from roost.submit.planning import DescriptionReader, with_own_answers
 from roost.submit.source import Source
+from roost.submit.step import Step
 from roost.submit.submitter import Submitter
 
 Columns = dict[str, list[str]]
@@ -56,3 +63,26 @@ def take(source: Source, folder: str, settings: Mapping[str, str]) -> tuple[Sour
         if not any(has_it) or (name in macros and not all(has_it)):
             others[name] = value
     return replace(source, variables=variables), others
+
+
+def refuse_in_workflow(batch: Batch, source: Source, folder: str, changes: Changes) -> None:
+    """A node runs again whole, so one value would undo its sweep. Left alone, it would be lost."""
+    names = {rewriting.key_of(name): name for name in changes.settings}
+    for step in _steps_after(batch, source, folder, changes):
+        for key in names.keys() & map(rewriting.key_of, step.context.columns):
+            raise Refusal(
+                f"{step.record.file}:{step.record.line}: {names[key]} is a variable of this queue"
+                " statement. In a workflow, a setting is for all jobs of all nodes, and would"
+                " overwrite every row. Change the statement or its list, and give that file.",
+                code="bad_edit",
+            )
+
+
+def _steps_after(batch: Batch, source: Source, folder: str, changes: Changes) -> Iterator[Step]:
+    """Only the stored steps know the files that were read late, but new files outdate them."""
+    if not changes.files and changes.text is None:
+        steps = batch.steps.filter(node__isnull=False).defer("definition").order_by("first")
+        yield from map(definitions.of, steps)
+        return
+    with suppress(DescriptionError):  # the check that follows tells of it
+        yield from languages.plan(source, folders.view(folder)).steps

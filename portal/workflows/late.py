@@ -7,6 +7,7 @@ from portal.jobs import definitions, sql
 from portal.jobs.models import Batch, Step
 from portal.storage import folders
 from roost.dag import mixing
+from roost.dag.descriptions import HIDDEN_SETTING
 from roost.dag.planning import Planned, plan_late
 from roost.dag.review import review
 from roost.manifest import Manifest
@@ -39,6 +40,8 @@ def read_again(nodes: Nodes, ledger: Ledger, folder: Folder, run: Run) -> None:
     if not (reviewed := review(plan, files)).ok:
         raise DescriptionError(*reviewed.findings)
     Graft(nodes, ledger, upload, version).apply(run, plan, whole=False)
+    for hidden in (each for each in plan.findings if each.code == HIDDEN_SETTING):
+        remarks.add(batch.pk, f"{hidden.file}:{hidden.line}:", hidden.message)
     is_mixed = any(each.code == mixing.CODE for each in reviewed.findings)
     if is_mixed or mixing.came_late(run.spec, plan.nodes):
         remarks.add(

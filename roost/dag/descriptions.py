@@ -7,9 +7,9 @@ from typing import Literal
 from msgspec.structs import replace
 
 from roost.classad import literal
-from roost.submit import paths, shielding
+from roost.submit import paths, rewriting, shielding
 from roost.submit.files import FileView
-from roost.submit.findings import DescriptionError, Finding, Mistake
+from roost.submit.findings import DescriptionError, Finding, Mistake, shown
 from roost.submit.lines import Line
 from roost.submit.macros import Definition
 from roost.submit.planning import COMMAND_LINE, DescriptionReader
@@ -20,6 +20,7 @@ from roost.submit.values import Items, NodeFrame
 
 from .nodes import Node, Variable
 
+HIDDEN_SETTING = "hidden-setting"
 # The portal gives these their values each time that the node starts.
 LIVE_MACROS = ("retry", "dag_status", "failed_count")
 _LIVE = re.compile(rf"[(,]\s*({'|'.join(LIVE_MACROS)})\s*[),:]", re.I)
@@ -106,6 +107,7 @@ class NodeReader(DescriptionReader):
         self._appended: list[Variable] = []
         self._own: set[str] = set()
         self.matches = False  # its jobs depend on which files there are
+        self.absent: list[str] = []  # what it would have included
 
     def read_node(self, macros: list[Definition]) -> None:
         """Raises DescriptionError."""
@@ -156,7 +158,18 @@ class NodeReader(DescriptionReader):
     def _add_step(self, per_row: int, items: Items) -> None:
         if not self._statements:
             self._append()
+        given = {rewriting.key_of(each.partition("=")[0]) for each in self._source.overrides}
+        for name in (items.prefix + each for each in items.names):
+            if rewriting.key_of(name) in given:
+                message = f"{shown(name)} is a variable of this queue statement, so the value"
+                self.warn(HIDDEN_SETTING, f"{message} given for the workflow has no effect here.")
         super()._add_step(per_row, items)
+
+    def file_text(self, path: str) -> str | None:
+        text = super().file_text(path)
+        if text is None:
+            self.absent.append(self.folder.outer(paths.forward(path)))
+        return text
 
     def step_of(self, record: StepRecord) -> Step:
         shields = any(shielding.is_shielded(each.text) for each in record.macros)

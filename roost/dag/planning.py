@@ -265,13 +265,12 @@ class _Planner:
             return
         reads = self._read_in_full(planned, replace(self._shared, text=text, name=file), own)
         node.reads += reads
-        self._files_read |= dict.fromkeys(reads)
         if macros and not node.late:
             self._patterns[key], pattern.reads = pattern, reads
             pattern.learn([step.record for step in planned.steps["job"]], macros)
 
     def _read_in_full(self, planned: Planned, source: Source, own: list[Definition]) -> list[str]:
-        """Returns the other files that it has read."""
+        """Returns the other files that it has read, or would have if they were there."""
         node = planned.node
         reader = NodeReader(source, self.shelf.files, self._submitter, node, self._next)
         try:
@@ -290,7 +289,9 @@ class _Planner:
             for finding in findings:
                 self.shelf.add(finding)
             self._add(planned, "job", reader.steps)
-        return [reader.folder.outer(path) for path in reader.sources.files_read]
+        reads = [reader.folder.outer(path) for path in reader.sources.files_read]
+        self._files_read |= dict.fromkeys(reads)
+        return [*reads, *reader.absent]
 
     def _of_node(self, findings: list[Finding], node: Node) -> Iterator[Finding]:
         """Many nodes share a description. The first of them tells of each of its mistakes."""

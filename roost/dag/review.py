@@ -17,7 +17,7 @@ from roost.submit.step import Step, StepFacts
 from roost.submit.values import NodeFrame
 from roost.submit.views import DiskView, FolderView
 
-from . import limits, mixing, scripts, whole_folders
+from . import limits, mixing, rewrites, scripts, whole_folders
 from .makers import Makers
 from .nodes import ROOT, Place, Script, Stage
 from .planning import Planned, WorkflowPlan
@@ -35,7 +35,8 @@ def review(plan: WorkflowPlan, files: FolderView) -> Review:
             uploads.node, uploads.stage = number, stage
             if stage != "job" or not planned.stands_in:
                 steps[:] = [checks.of_node(step, stage) for step in steps]
-    mixing.check(plan.nodes, files, uploads.remarks)
+    mixing.check(plan.nodes, uploads.remarks)
+    rewrites.check(plan, files, uploads.remarks)
     steps = [step for planned in plan.nodes for some in planned.steps.values() for step in some]
     return checks.summary(sorted(steps, key=lambda step: step.first))
 

@@ -4,9 +4,9 @@ import pytest
 
 from portal.failures.fixing import fix
 from portal.failures.reproducing import reproduction
-from portal.jobs import actions, batch_queries
+from portal.jobs import actions, batch_queries, submission
 from portal.refusals import Refusal
-from portal.workflows import progress
+from portal.workflows import progress, remarks
 from portal.workflows.correcting import resume
 from roost.dag import limits
 from roost.failure_records import FixOrder
@@ -172,6 +172,55 @@ def test_a_fix_replaces_a_file_and_runs_what_is_left(flow):
     assert (flow.claim("B").arguments, flow.claim("B").memory_mb) == (["new"], 300)
     assert flow.run_out() == ["B", "D"]
     assert counts(batch) == {"completed": 4}
+
+
+SWEEP = "executable = run.sh\narguments = $(x) $(rank)\nqueue x,rank in (1)\n"
+
+
+@pytest.mark.parametrize("name", ["x", "X", "rank"])
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_fix_refuses_a_queue_variable_and_takes_the_mended_statement(flow, name, is_late):
+    batch = flow.start("JOB A s.sub\nSCRIPT PRE A run.sh", {} if is_late else {"s.sub": SWEEP})
+    flow.end("A:PRE", **({"s.sub": SWEEP} if is_late else {}))
+    flow.end("A", 1)
+    mended = upload(flow.user, {"s.sub": SWEEP.replace("(1)", "(2)").encode()})
+    for files in (None, mended.pk):
+        with pytest.raises(Refusal, match=rf"s\.sub:3: {name} is a variable of this queue"):
+            flow.act(fix, FixOrder(settings={name: "5"}, files=files))
+    assert (batch.versions.count(), flow.running) == (0, [])
+    flow.act(fix, FixOrder(files=mended.pk))
+    flow.end("A:PRE")
+    assert flow.claim("A").arguments == ["2"]
+
+
+def test_a_setting_that_a_late_queue_statement_hides_is_warned_of(flow):
+    batch = flow.start("JOB A s.sub\nSCRIPT PRE A run.sh")
+    flow.end("A:PRE", 1)
+    flow.act(fix, FixOrder(settings={"x": "5"}))
+    flow.end("A:PRE", **{"s.sub": SWEEP})
+    assert remarks.of(batch.pk)[0].message.startswith('s.sub:3: "x" is a variable')
+
+
+def test_a_fix_warns_that_rows_from_a_command_stay(flow):
+    text = SWEEP.replace("in (1)", "from cat rows |")
+    folder, source = flow.prepared("JOB A s.sub", {"s.sub": text, "rows": "1"})
+    source.answers.commands["cat rows"] = "1"
+    flow.batch = flow.do(submission.submit, flow.user, folder, source)
+    flow.end("A", 1)
+    fixed = flow.act(fix, FixOrder(files=upload(flow.user, {"rows": b"2"}).pk))
+    assert "recorded-command" in [each.code for each in fixed.findings]
+
+
+def test_an_override_that_a_queue_statement_hides_is_warned_of(check):
+    _, reviewed = check("JOB A s.sub", {"s.sub": SWEEP}, overrides=["x=5"])
+    assert ("hidden-setting", 3) in [(each.code, each.line) for each in reviewed.findings]
+
+
+def test_an_optional_include_that_a_script_writes_counts(flow):
+    text = "executable = run.sh\ninclude ifexist : more\nqueue"
+    flow.start("JOB A s.sub\nSCRIPT PRE A run.sh", {"s.sub": text})
+    flow.end("A:PRE", more="arguments = new")
+    assert flow.claim("A").arguments == ["new"]
 
 
 def test_a_corrected_workflow_may_have_other_nodes(flow):

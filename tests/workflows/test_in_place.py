@@ -10,6 +10,7 @@ FILES = {
     "px.sub": f"{PLACED}input = x\nqueue",
     "pm.sub": f"{PLACED}queue matching *.sh",
     "x.sub": "executable = run.sh\ninput = x\nqueue",
+    "edit.sub": "executable = edit.sh\nshould_transfer_files = NO\nqueue",
     "edit.sh": "#!/bin/sh\nsed -i s/1/2/ $1.sub",
 }
 EDGE = "\nPARENT A CHILD B"
@@ -35,7 +36,7 @@ def test_scripts_run_in_place_with_their_node(flow):
 
 def test_nothing_is_uploaded_for_a_script_in_place(check):
     _, reviewed = check("JOB A p.sub\nSCRIPT PRE A run.sh data", FILES | {"data": ""})
-    assert (reviewed.needed, reviewed.findings) == (["p.sub"], [])
+    assert reviewed.needed == ["p.sub"]
 
 
 @pytest.mark.parametrize(
@@ -51,12 +52,39 @@ def test_nothing_is_uploaded_for_a_script_in_place(check):
         (f"JOB A p.sub\nJOB B pm.sub{EDGE}", ["warning"]),
         ("JOB A p.sub\nSCRIPT PRE A /bin/cp x.sub p.sub", ["warning"]),
         ("JOB A p.sub\nSCRIPT PRE A edit.sh $JOB", ["warning"]),
+        ("JOB A p.sub\nSCRIPT PRE A /bin/sed -i s/1/2/ --file=p.sub", ["warning"]),
+        (f"JOB A edit.sub\nJOB B p.sub{EDGE}", ["warning"]),
+        ("JOB A edit.sub\nJOB B p.sub", []),
+        ("JOB A p.sub\nSCRIPT POST A edit.sh\nFINAL B p.sub", ["warning"]),
     ],
 )
 def test_files_that_cannot_be_shared_are_told_of_at_submit(check, text, told):
     _, reviewed = check(text, FILES)
     assert [each.level for each in reviewed.findings if each.code == "mixed-folders"] == told
     assert reviewed.ok == ("error" not in told)
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (f"JOB A p.sub\nJOB B p.sub{EDGE}", [2]),
+        ("JOB A p.sub\nSCRIPT PRE A run.sh", [1]),
+        ("JOB A p.sub\nFINAL B p.sub", [2]),
+        ("JOB A p.sub\nJOB B p.sub\nSCRIPT POST B run.sh", []),
+        (f"JOB A a.sub\nJOB B a.sub{EDGE}", []),
+    ],
+)
+def test_a_description_that_anything_could_change_in_place_is_warned_of(check, text, lines):
+    _, reviewed = check(text, FILES)
+    assert [(each.code, each.line) for each in reviewed.findings] == [
+        ("read-at-submit", line) for line in lines
+    ]
+
+
+def test_a_script_in_a_copy_that_names_the_real_description_is_warned_of(check, tmp_path):
+    script = f"#!/bin/sh\ncd {tmp_path}\nsed -i s/1/2/ a.sub"
+    _, reviewed = check("JOB A a.sub\nSCRIPT PRE A real.sh", {"real.sh": script})
+    assert [(each.level, each.line) for each in reviewed.findings] == [("warning", 2)]
 
 
 def test_a_late_file_that_runs_in_place_is_warned_of_when_it_is_read(flow):
