@@ -151,11 +151,11 @@ def explain_batches(state: State, batch_ids: list[int]) -> Answers:
     return Answers(whys, may_be_kept=False)
 
 
-def _is_large() -> bool:
+def is_large() -> bool:
     """In one process, the first answer tells soon enough."""
     if not settings.ROOST_REDIS_URL:
         return False
     return Machine.objects.filter(connected=True).count() >= reasons.LARGE_POOL
 
 
-_hearsay = Hearsay(lambda ids: ask(partial(explain_batches, batch_ids=list(ids))), _is_large)
+_hearsay = Hearsay(lambda ids: ask(partial(explain_batches, batch_ids=list(ids))), is_large)

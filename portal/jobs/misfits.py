@@ -55,5 +55,5 @@ def _one_slot_takes_all(state: State, lane: Lane, requests: set[Request]) -> boo
 
 
 _hearsay = Hearsay(
-    lambda ids: questions.ask(partial(find_misfits, batch_ids=list(ids))), questions._is_large
+    lambda ids: questions.ask(partial(find_misfits, batch_ids=list(ids))), questions.is_large
 )
