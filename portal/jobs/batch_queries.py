@@ -88,7 +88,8 @@ def queue_rows(
         pk__gt=OuterRef("pk"),
     )
     heads, last = _newest(matching.filter(Q(named=False) | ~Exists(newer)), after, limit)
-    sums = _sums([head for head in heads if head["named"]])
+    named = [head for head in heads if head["named"]]
+    sums = _sums(named) if named else {}
     rows = []
     for head in heads:
         own = {"batches": 1, "latest": head["pk"], "reason_batch": head["pk"]}
@@ -190,9 +191,9 @@ def _add_reasons(user: User, rows: Mapping[int, BatchRow]) -> None:
     if waiting := [batch for batch, row in rows.items() if row.idle]:
         for batch, why in why_batches(waiting).items():
             rows[batch].reason_code, rows[batch].reason = str(why.code), why.message
-    held = [batch for batch, row in rows.items() if row.held and not row.idle]
-    for batch, owner, code, reason in _first_holds(held):
-        rows[batch].reason_code, rows[batch].reason = code, readable(reason, owner == user.pk)
+    if held := [batch for batch, row in rows.items() if row.held and not row.idle]:
+        for batch, owner, code, reason in _first_holds(held):
+            rows[batch].reason_code, rows[batch].reason = code, readable(reason, owner == user.pk)
 
 
 def _first_holds(batches: list[int]) -> Iterator[tuple[int, int, str, str]]:

@@ -42,6 +42,15 @@ def test_users_text_stays_text(client, alice):
         assert "<img" not in page
 
 
+def test_a_row_that_was_drawn_before_fits_its_reader_and_its_batch(client, alice, admin):
+    batch = submit(alice, 3)
+    assert "· alice ·" not in client.get("/queue/").text
+    client.force_login(admin)
+    assert "· alice ·" in client.get("/queue/").text
+    actions.hold(alice, batch)
+    assert 'data-held="3"' in client.get("/queue/").text
+
+
 def test_the_number_of_queries_does_not_grow_with_the_rows(client, alice):
     def grow(jobs):
         for index in range(jobs):

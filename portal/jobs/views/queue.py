@@ -1,5 +1,8 @@
 """The live queue."""
 
+from functools import lru_cache
+
+import msgspec
 from django.http import HttpRequest, HttpResponse, QueryDict
 from msgspec.structs import asdict
 
@@ -13,7 +16,21 @@ from portal.pool.models import Machine, Standing
 from roost.records import STATES, QueueRow
 
 ROWS_PER_PAGE = 50
+_ROW_TEMPLATE = "jobs/queue_row.html"
 _TABS = ("", "active", "running", "idle", "held", "failed")
+
+
+class _Row(Part):
+    """Many open pages show the same row, and drawing it is half of their cost."""
+
+    def html(self) -> str:
+        return _draw(self.id, msgspec.json.encode(self.context["row"]), self.context["show_owner"])
+
+
+@lru_cache(maxsize=10 * ROWS_PER_PAGE)
+def _draw(id: str, row: bytes, show_owner: bool) -> str:
+    context = {"row": msgspec.json.decode(row, type=QueueRow), "show_owner": show_owner}
+    return Part(id, _ROW_TEMPLATE, context).html()
 
 
 class QueueScreen(Screen):
@@ -50,8 +67,7 @@ class QueueScreen(Screen):
         return {
             "totals": [Part("queue-totals", "jobs/queue_totals.html", batch_queries.totals(user))],
             "rows": [
-                Part(f"batch-{row.batch}", "jobs/queue_row.html", {"row": row, **shared})
-                for row in rows
+                _Row(f"batch-{row.batch}", _ROW_TEMPLATE, {"row": row, **shared}) for row in rows
             ],
             "end": [end if rows else self._empty()],
         }
