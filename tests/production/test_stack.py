@@ -217,15 +217,21 @@ def test_a_live_page_follows_a_batch(stack):
     url = stack.url.replace("http", "ws") + "/live/queue/"
     options = {"ssl": context, "origin": stack.url, "additional_headers": cookie, "proxy": None}
 
+    async def message(page):
+        async with asyncio.timeout(60):
+            return await page.recv()
+
     # The library's threaded client reads and writes a TLS socket at once, and now and then hangs.
     async def follow():
-        async with asyncio.timeout(120), connect(url, open_timeout=None, **options) as page:
-            await page.recv()
+        async with connect(url, **options) as page:
+            await message(page)
             jobs = await asyncio.to_thread(runs_a_job, stack)
-            while f'data-batch=\\"{jobs.batch}\\"' not in await page.recv():
-                pass
+            for _ in range(10):
+                if f'data-batch=\\"{jobs.batch}\\"' in await message(page):
+                    return True
+        return False
 
-    asyncio.run(follow())
+    assert asyncio.run(follow())
 
 
 def test_with_no_dispatcher_a_submit_is_kept_and_announced_by_notify(stack):
