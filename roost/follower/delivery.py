@@ -30,7 +30,7 @@ from .ledgers import Delivered, Writer, Writers
 from .logbook import Brought, receipt_of, require_folder
 from .shelf import Follow, Undelivered
 from .syncing import sync
-from .undelivered import Key, key_of
+from .undelivered import Key, key_of, name_of
 
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
 _WHY = {
@@ -166,7 +166,7 @@ class Delivery:
         return delivered
 
     def _told(self, result: Result) -> str:
-        return f'"{result.destination}" of job {self._batch}.{result.proc}'
+        return name_of(self._batch, result)
 
     def _put(self, placer: Placer, result: Result, due: _Due, is_last_use: bool) -> Placement:
         try:

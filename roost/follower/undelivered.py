@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 
+from roost.records import Result
+
 from . import places, shelf
 from .places import ACTIVE, ENDED, PARKED
 from .shelf import Follow, Shelf, Undelivered
@@ -16,9 +18,12 @@ def key_of(missed: Undelivered) -> Key:
     return missed.result.proc, missed.result.attempt, missed.result.destination
 
 
+def name_of(batch: int, result: Result) -> str:
+    return f'"{result.destination}" of job {batch}.{result.proc}'
+
+
 def sentence(batch: int, missed: Undelivered) -> str:
-    name = f'"{missed.result.destination}" of job {batch}.{missed.result.proc}'
-    return f"{name} was not delivered: {missed.why}."
+    return f"{name_of(batch, missed.result)} was not delivered: {missed.why}."
 
 
 def account(batch: int, missed: Sequence[Undelivered]) -> str:

@@ -16,7 +16,6 @@ from portal.pool.models import Machine, Standing
 from roost.records import STATES, QueueRow
 
 ROWS_PER_PAGE = 50
-_ROW_TEMPLATE = "jobs/queue_row.html"
 _TABS = ("", "active", "running", "idle", "held", "failed")
 
 
@@ -24,13 +23,14 @@ class _Row(Part):
     """Many open pages show the same row, and drawing it is half of their cost."""
 
     def html(self) -> str:
-        return _draw(self.id, msgspec.json.encode(self.context["row"]), self.context["show_owner"])
+        row = msgspec.json.encode(self.context["row"])
+        return _draw(self.id, self.template, row, self.context["show_owner"])
 
 
 @lru_cache(maxsize=10 * ROWS_PER_PAGE)
-def _draw(id: str, row: bytes, show_owner: bool) -> str:
+def _draw(id: str, template: str, row: bytes, show_owner: bool) -> str:
     context = {"row": msgspec.json.decode(row, type=QueueRow), "show_owner": show_owner}
-    return Part(id, _ROW_TEMPLATE, context).html()
+    return Part(id, template, context).html()
 
 
 class QueueScreen(Screen):
@@ -67,7 +67,8 @@ class QueueScreen(Screen):
         return {
             "totals": [Part("queue-totals", "jobs/queue_totals.html", batch_queries.totals(user))],
             "rows": [
-                _Row(f"batch-{row.batch}", _ROW_TEMPLATE, {"row": row, **shared}) for row in rows
+                _Row(f"batch-{row.batch}", "jobs/queue_row.html", {"row": row, **shared})
+                for row in rows
             ],
             "end": [end if rows else self._empty()],
         }
